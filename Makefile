@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
-BUILD_INPUTS := pyproject.toml setup.py $(wildcard src/*.pyx src/*.pxi src/*.pxd src/*.h)
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard src/*.pyx src/*/*.pxi src/*.pxd src/*.h)
 SANITIZING := PYTHONPATH=$$PWD PYTHONMALLOC=malloc \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 
@@ -29,7 +29,7 @@ test: $(VENV)/.built-dev
 lint: $(VENV)/.built-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(wildcard src/*.pyx src/*.pxi src/*.pxd)
+	$(BIN)/cython-lint $(wildcard src/*.pyx src/*/*.pxi src/*.pxd)
 	$(BIN)/mypy nest_fast
 	for example in $(sort $(dir $(wildcard examples/*/*.py))); do $(BIN)/mypy $$example || exit 1; done
 

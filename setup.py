@@ -15,7 +15,7 @@ tuning = ["-O1", "-g1", "-D_GLIBCXX_ASSERTIONS", "-DNEST_CHECKED"] if checked el
 core = Extension(
     "nest_fast._core",
     ["src/_core.pyx"],
-    depends=glob("src/*"),
+    depends=glob("src/**/*.*", recursive=True),
     include_dirs=["src"],
     language="c++",
     extra_compile_args=[

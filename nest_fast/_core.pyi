@@ -1,11 +1,11 @@
-# The compiled core. nest_fast/common/protocol.py says what each name does.
+# The compiled core. nest_fast/protocol.py says what each name does.
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from types import EllipsisType
 from typing import Any, Self, TypeVar, final, overload
 
-from .common.protocol import Claim, Emission, Feed, Integrator, Parser, ProcessorLike, Strategy, StrPath
-from .common.results import Columns, Correlation, LineFormat, Survey
+from .core_types import Columns, Correlation, LineFormat, Survey
+from .protocol import Claim, Emission, Feed, Integrator, Parser, ProcessorLike, Strategy, StrPath
 
 _Item = TypeVar("_Item")
 

@@ -39,17 +39,18 @@ import os
 from collections.abc import ItemsView, KeysView, Mapping, Sequence, ValuesView
 from operator import attrgetter
 
-from nest_fast.common import defects, limits
-from nest_fast.common.answers import miscorrelation, plain_reply
-from nest_fast.common.envelope import checked_emission, checked_integration, emissions_of
-from nest_fast.common.errors import UsageError
-from nest_fast.common.lines import BadLine, Undeclared, parse_line, wrong_offset
-from nest_fast.common.records import EmitSpec, InvalidRecord, parse_descriptor, parse_knot, rejection
-from nest_fast.common.results import (
+from nest_fast.rules import defects
+from nest_fast import limits
+from nest_fast.rules.answers import miscorrelation, plain_reply
+from nest_fast.rules.envelope import checked_emission, checked_integration, emissions_of
+from nest_fast.errors import UsageError
+from nest_fast.rules.lines import BadLine, Undeclared, parse_line, wrong_offset
+from nest_fast.rules.records import EmitSpec, InvalidRecord, parse_descriptor, parse_knot, rejection
+from nest_fast.core_types import (
     COLUMN_TYPES, KINDS, BlockReport, Columns, Correlation, LineFault, OpenState, Survey,
 )
-from nest_fast.common.stations import ProcessorStations
-from nest_fast.common.values import TOO_LARGE, ArrayHandle, plain_value
+from nest_fast.rules.processor_laps import ProcessorStations
+from nest_fast.rules.values import TOO_LARGE, ArrayHandle, plain_value
 
 cdef int MAX_DEPTH = limits.MAX_DEPTH
 cdef size_t MAX_TUPLE_BYTES = limits.MAX_TUPLE_BYTES
@@ -57,47 +58,47 @@ cdef size_t MAX_TUPLE_BYTES = limits.MAX_TUPLE_BYTES
 prepare_to_throw()
 
 # Memory
-include "arena.pxi"
-include "vector.pxi"
-include "symbols.pxi"
+include "memory/arena.pxi"
+include "memory/vector.pxi"
+include "memory/symbols.pxi"
 
 # Values and their spelling
-include "values.pxi"
-include "numbers.pxi"
-include "wire.pxi"
-include "scanner.pxi"
-include "encoder.pxi"
-include "decoder.pxi"
+include "json/values.pxi"
+include "json/numbers.pxi"
+include "json/wire.pxi"
+include "json/scanner.pxi"
+include "json/encoder.pxi"
+include "json/decoder.pxi"
 
 # The log
-include "tape.pxi"
-include "handles.pxi"
-include "columns.pxi"
-include "correlation.pxi"
-include "log.pxi"
-include "facts.pxi"
+include "log/tape.pxi"
+include "log/handles.pxi"
+include "log/columns.pxi"
+include "log/correlation.pxi"
+include "log/log.pxi"
+include "log/facts.pxi"
 
 # The ways in
-include "replies.pxi"
-include "emissions.pxi"
-include "lines.pxi"
-include "loader.pxi"
-include "feed.pxi"
+include "ingest/replies.pxi"
+include "ingest/emissions.pxi"
+include "ingest/lines.pxi"
+include "ingest/loader.pxi"
+include "ingest/feed.pxi"
 
 # The machine
-include "plans.pxi"
-include "lanes.pxi"
-include "loops.pxi"
-include "wave.pxi"
-include "knots.pxi"
-include "semantic.pxi"
-include "descriptors.pxi"
-include "routes.pxi"
-include "topology.pxi"
-include "survey.pxi"
-include "history.pxi"
-include "claims.pxi"
-include "engine.pxi"
+include "engine/plans.pxi"
+include "engine/cells.pxi"
+include "engine/guard.pxi"
+include "engine/turn.pxi"
+include "engine/knots.pxi"
+include "engine/semantic.pxi"
+include "engine/descriptors.pxi"
+include "engine/dispatch.pxi"
+include "engine/topology.pxi"
+include "engine/survey.pxi"
+include "engine/history.pxi"
+include "engine/claims.pxi"
+include "engine/engine.pxi"
 
 
 cdef object refuse_new(PyTypeObject* kind, PyObject* _arguments, PyObject* _options):

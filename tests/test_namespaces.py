@@ -52,4 +52,4 @@ def test_what_the_package_returns_has_the_types_that_it_exports(monkeypatch):
 def test_importing_the_package_loads_no_core():
     script = "import sys, nest_fast.reference; print(*sorted(name for name in sys.modules if 'nest_fast' in name))"
     loaded = subprocess.run([sys.executable, "-c", script], env=ENVIRONMENT, capture_output=True, text=True, check=True)
-    assert loaded.stdout.split() == ["nest_fast", "nest_fast.names", "nest_fast.reference"]
+    assert loaded.stdout.split() == ["nest_fast", "nest_fast.namespaces", "nest_fast.reference"]

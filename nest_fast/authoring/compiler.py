@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..common.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED, checked_emission
-from ..common.errors import Diagnostic, EmissionError
+from ..errors import Diagnostic, EmissionError
+from ..rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED, checked_emission
 from .descriptors import DescriptorCompiler
 from .document import FUTURE, Document, Node
 from .figure import Figure
@@ -16,7 +16,7 @@ from .review import review
 from .vocabulary import written_type
 
 if TYPE_CHECKING:
-    from ..common.protocol import Strategy
+    from ..protocol import Strategy
 
 _KEYS = ("pipeline", "title", "runtime", "inputs", "branches", "knots", "descriptors")
 _RUNTIME = {"mode": "single-thread", "isolation": "declared-only"}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from ..common.limits import MAX_UNIT_PARTS
+from ..limits import MAX_UNIT_PARTS
 from .document import FUTURE, Node, declared
 from .knots import KNOT_KEYS, SEMANTIC, semantic_config
 from .package import Package

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from ..common.errors import Diagnostic, PipelineError
-from ..common.paths import Path, excerpt, spell_path, suggestion
-from ..common.values import is_number
+from ..errors import Diagnostic, PipelineError
+from ..rules.messages import Path, excerpt, spell_path, suggestion
+from ..rules.values import is_number
 
 FUTURE = "declared but not yet supported at this stage"
 MOST_SUGGESTIONS = 50

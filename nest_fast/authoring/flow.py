@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ..common.paths import excerpt, suggestion
+from ..rules.messages import excerpt, suggestion
 from .document import MOST_SUGGESTIONS
 from .figure import Bind, Figure, Knot
 from .knots import matched_type

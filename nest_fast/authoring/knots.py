@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..common.conditions import parse_condition
-from ..common.limits import MAX_UNIT_PARTS
-from ..common.paths import closest, suggestion
-from ..common.values import plain_value
+from ..limits import MAX_UNIT_PARTS
+from ..rules.conditions import parse_condition
+from ..rules.messages import closest, suggestion
+from ..rules.values import plain_value
 from .document import FUTURE, Node, declared
 from .vocabulary import check_branch
 
 if TYPE_CHECKING:
-    from ..common.protocol import Strategy
+    from ..protocol import Strategy
 
 DETERMINISTIC, SEMANTIC = "deterministic", "semantic_evaluator"
 KNOT_KEYS = ("id", "strategy", "listen_on", "wind", "condition")

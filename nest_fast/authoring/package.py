@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from ..common.errors import Diagnostic, PipelineError
-from ..common.limits import MAX_DEPTH
-from ..common.paths import Path, spell_path
-from ..common.schema import schema_faults
-from ..common.values import Refusal, plain_value
+from ..errors import Diagnostic, PipelineError
+from ..limits import MAX_DEPTH
+from ..rules.messages import Path, spell_path
+from ..rules.schema import schema_faults
+from ..rules.values import Refusal, plain_value
 from .document import Node
 from .limits import MAX_EMBEDDED_BYTES, MAX_FILE_BYTES, MAX_NESTING
 from .yaml_reader import parse_yaml, read_text

@@ -7,19 +7,19 @@ from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ..common.envelope import fact
-from ..common.errors import Diagnostic, EmissionError, PipelineError, UsageError
-from ..common.paths import suggestion
-from ..common.results import LineFormat
-from ..common.values import ArrayHandle, Refusal, plain_value, spell
+from ..core_types import LineFormat
+from ..errors import Diagnostic, EmissionError, PipelineError, UsageError
+from ..rules.envelope import fact
+from ..rules.messages import suggestion
+from ..rules.values import ArrayHandle, Refusal, plain_value, spell
 from .compiler import Compiled, compile_document
 from .document import Document
 from .package import Package, stays_inside
 from .yaml_reader import read_document
 
 if TYPE_CHECKING:
-    from ..common.blocks import Source
-    from ..common.protocol import Core, Facts, Programme, Strategy, StrPath
+    from ..io.blocks import Source
+    from ..protocol import Core, Facts, Programme, Strategy, StrPath
 
 PACKAGE_DOCUMENT = "pipeline.yaml"
 
@@ -142,7 +142,7 @@ class Pipeline:
         skip_undeclared: bool = False,
     ) -> Facts:
         """Read JSON Lines of declared inputs: emissions, or plain records if the two fields are named."""
-        from ..common.reading import read_facts
+        from ..io.reading import read_facts
 
         return read_facts(self._core, sources, self.line_format(type_field, key_field, skip_undeclared))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..common.paths import suggestion
+from ..rules.messages import suggestion
 from .figure import Bind, Figure, Knot
 from .flow import review_flow
 from .knots import DETERMINISTIC, SEMANTIC

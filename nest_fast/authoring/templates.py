@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from ..common.paths import suggestion
+from ..rules.messages import suggestion
 from .document import Node
 from .limits import MAX_UNFOLD_ITEMS
 from .placeholders import PLACEHOLDER, first_index

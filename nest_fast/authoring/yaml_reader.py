@@ -14,9 +14,9 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
-from ..common.errors import Diagnostic, PipelineError
-from ..common.paths import Path, spell_path
-from ..common.values import Refusal, plain_value
+from ..errors import Diagnostic, PipelineError
+from ..rules.messages import Path, spell_path
+from ..rules.values import Refusal, plain_value
 from .document import Document, Position
 from .limits import MAX_ALIASED_CHARACTERS, MAX_ALIASED_VALUES, MAX_FILE_BYTES, MAX_NESTING
 

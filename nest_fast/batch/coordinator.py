@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..common.errors import Defect, LogFormatError, NestError, UsageError
+from ..errors import Defect, LogFormatError, NestError, UsageError
 from ..readings.summary import combine
 from ..runtime.resume import check_policy
 from .folder import Folder, shard_name
@@ -21,8 +21,8 @@ from .shard import run_shard
 from .split import Split, share_path, split_part
 
 if TYPE_CHECKING:
-    from ..common.blocks import Source
-    from ..common.protocol import StrPath
+    from ..io.blocks import Source
+    from ..protocol import StrPath
 
 
 def run_batch(

@@ -11,8 +11,8 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from ..common.errors import UsageError
-from ..common.writing import lock, sync_file, sync_folder
+from ..errors import UsageError
+from ..io.writing import lock, sync_file, sync_folder
 from ..readings.summary import Summary
 from .report import ShardReport
 

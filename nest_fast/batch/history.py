@@ -6,11 +6,11 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from typing import TYPE_CHECKING
 
-from ..common.values import spell
+from ..rules.values import spell
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..common.protocol import Facts, Log, LogView, Record, WaveTuple
+    from ..protocol import Facts, Log, LogView, Record, WaveTuple
 
     Fed = LogView | list[WaveTuple]
     Given = Facts | list[Record]

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..common.blocks import Blocks, Source, Span, is_gzip, spans
-from ..common.reading import each_source
+from ..io.blocks import Blocks, Source, Span, is_gzip, spans
+from ..io.reading import each_source
 
 MAX_SHARDS = 10_000
 SHARD_BYTES = 64 << 20  # of input for each shard, by default

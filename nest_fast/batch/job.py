@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..common.protocol import Integrator
-    from ..common.results import LineFormat
     from ..controllers.protocol import Controller
+    from ..core_types import LineFormat
+    from ..protocol import Integrator
     from ..runtime.machine import Machine, Unanswered
 
 PIECE_BYTES = 16 << 20  # of lines, held by a worker at one time

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from typing import NamedTuple
 
-from ..common.errors import Defect
+from ..errors import Defect
 from ..readings.summary import Summary
 from ..readings.wording import counted
 

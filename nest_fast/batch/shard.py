@@ -9,10 +9,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..common.errors import Defect, NestError
-from ..common.reading import read_facts, read_pieces
-from ..common.results import LineFormat
-from ..common.writing import write_lines
+from ..core_types import LineFormat
+from ..errors import Defect, NestError
+from ..io.reading import read_facts, read_pieces
+from ..io.writing import write_lines
 from ..readings.summary import combine, summarize_live
 from ..store.names import log_name
 from .folder import Folder, shard_name
@@ -21,7 +21,7 @@ from .job import PIECE_BYTES, Job
 from .report import ShardReport, reason_of
 
 if TYPE_CHECKING:
-    from ..common.protocol import Facts
+    from ..protocol import Facts
     from ..runtime.machine import Machine
 
 

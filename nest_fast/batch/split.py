@@ -9,8 +9,8 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..common.blocks import Span
-from ..common.reading import read_pieces
+from ..io.blocks import Span
+from ..io.reading import read_pieces
 from .job import PIECE_BYTES, Job
 
 

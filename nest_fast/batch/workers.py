@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import loky
 
-from ..common.errors import Defect
+from ..errors import Defect
 
 Result = TypeVar("Result")
 

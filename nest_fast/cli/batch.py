@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from ..batch.report import BatchError, BatchReport
-from ..common.errors import UsageError
+from ..errors import UsageError
 from ..readings.wording import counted
 from . import options
 from .notices import load_pipeline, say_outcome, say_skipped, say_unanswered

@@ -6,13 +6,13 @@ import argparse
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..common.errors import EmissionError
-from ..common.paths import suggestion
+from ..errors import EmissionError
+from ..rules.messages import suggestion
 from .terminal import say
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..common.protocol import Facts
+    from ..protocol import Facts
 
 DEFAULT_KEY = "cli"
 

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from ..common.errors import Defect, NestError, PipelineError
-from ..names import NAMESPACES, VERSION, load_core
+from ..errors import Defect, NestError, PipelineError
+from ..namespaces import NAMESPACES, VERSION, load_core
 from .terminal import open_closed_streams, place_in_users_code, say
 
 # Each is a module here with HELP, EXAMPLE, configure(parser) and execute(args) -> exit status.

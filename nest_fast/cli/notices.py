@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from ..common.errors import PipelineError
+from ..errors import PipelineError
 from ..readings.wording import counted, printable
 from .terminal import say
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from ..common.limits import DEFAULT_LOOP_LIMIT
+from ..limits import DEFAULT_LOOP_LIMIT
 
 
 def positive(text: str) -> int:

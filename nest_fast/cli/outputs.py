@@ -8,12 +8,12 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from ..common.errors import UsageError
-from ..common.writing import LogExistsError, is_device, write_lines, write_log
+from ..errors import UsageError
+from ..io.writing import LogExistsError, is_device, write_lines, write_log
 from ..store.files import Files, remove_log
 
 if TYPE_CHECKING:
-    from ..common.protocol import LogView
+    from ..protocol import LogView
 
 STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1")
 

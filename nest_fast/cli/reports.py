@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from ..common.reading import read_log
+from ..io.reading import read_log
 from ..readings.wording import counted
 from .options import natural
 from .terminal import say
@@ -16,7 +16,7 @@ from .terminal import say
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from ..common.protocol import Log
+    from ..protocol import Log
 
 
 def add_log(parser: argparse.ArgumentParser) -> None:

@@ -8,19 +8,19 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from ..batch.history import fed_facts, overlap, same_facts
-from ..common.errors import UsageError
-from ..common.reading import read_facts
-from ..common.results import LineFormat
-from ..common.values import spell
+from ..core_types import LineFormat
+from ..errors import UsageError
+from ..io.reading import read_facts
 from ..readings.wording import counted
-from ..runtime.shells import keys_served, refuse_second_key
+from ..rules.values import spell
+from ..runtime.single_key import keys_served, refuse_second_key
 from .inputs import keys_of
 from .terminal import say
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
     from ..batch.history import Fed
-    from ..common.protocol import Facts, Log
+    from ..protocol import Facts, Log
     from ..runtime.machine import Machine
     from ..runtime.resume import Recovery
 

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..common.errors import Defect, UsageError
+from ..errors import Defect, UsageError
 from ..readings.summary import summarize_live
 from . import options
 from .inputs import add_inputs, keys_of, seeds_of
@@ -21,7 +21,7 @@ from .wiring import Wiring, refuse_unanswerable
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..common.protocol import Facts
+    from ..protocol import Facts
     from ..runtime.machine import Machine
 
 HELP = "Run a pipeline on event files or single facts, and write its log."
@@ -112,7 +112,7 @@ def _assemble(
     args: argparse.Namespace, pipeline: Pipeline, outputs: Outputs, controllers: list[Any], keys: Iterator[str | None]
 ) -> Machine:
     if pipeline.has_unfold:
-        from ..runtime.shells import refuse_second_key
+        from ..runtime.single_key import refuse_second_key
 
         refuse_second_key(pipeline, keys)
     machine_class: type[Machine] = args.nest.Machine

@@ -6,13 +6,13 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
-from ..common.results import KINDS
+from ..core_types import KINDS
 from ..readings.stream import LogStream
 from .options import natural
 from .reports import add_key, add_log, report_torn_tail
 
 if TYPE_CHECKING:
-    from ..common.protocol import LogView
+    from ..protocol import LogView
 
 HELP = "Print the tuples of a log that pass some filters, as JSON Lines."
 EXAMPLE = "nest-fast show run.jsonl --key UA1545\nnest-fast show run.jsonl --type service.failed --follow"

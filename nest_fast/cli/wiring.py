@@ -10,7 +10,7 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..common.errors import UsageError
+from ..errors import UsageError
 from .terminal import place_in_users_code
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Wiring(NamedTuple):
         controllers: list[Controller] = []
         hosted: Mapping[str, Callable[..., Any]] = {}
         if self.functions:
-            from ..controllers.functions import FunctionHost
+            from ..controllers.function_host import FunctionHost
 
             hosted = _functions_of(_load_module(self.functions, self.folder), self.instructions)
             try:

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from ..authoring.document import Document, declared
-from ..common.errors import Defect
-from ..common.paths import excerpt
-from ..common.values import is_number, spell
+from ..errors import Defect
+from ..rules.messages import excerpt
+from ..rules.values import is_number, spell
 from .chat_settings import INTENTION_TYPES, ChatSettings, check_settings
 from .prompts import Prompt, service_prompt, winding_prompt
 from .protocol import INFERENCE_REQUEST
@@ -23,7 +23,7 @@ from .replies import Reply, Unusable, read_reply
 from .turnstile import Turnstile
 
 if TYPE_CHECKING:
-    from ..common.protocol import Emission, WaveTuple
+    from ..protocol import Emission, WaveTuple
 
 MAX_RESPONSE_BYTES = 16 << 20
 SHORTEST_SECRET = 8  # a shorter key, such as "EMPTY", is a placeholder that honest text may contain

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..common.values import spell
+from ..rules.values import spell
 
 if TYPE_CHECKING:
-    from ..common.protocol import Record
+    from ..protocol import Record
 
 _WINDING = (
     "You keep a running understanding of a subject. STATE is that understanding so far, and DELTAS is new "

@@ -24,7 +24,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
-    from ..common.protocol import Emission, WaveTuple
+    from ..protocol import Emission, WaveTuple
 
 SERVICE_REQUEST = "service.request"
 INFERENCE_REQUEST = "inference.request"

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..common.errors import Defect, ServiceError
-from ..common.schema import violations
-from ..common.values import Refusal, plain_value
+from ..errors import Defect, ServiceError
+from ..rules.schema import violations
+from ..rules.values import Refusal, plain_value
 from .protocol import INFERENCE_REQUEST
 from .unfold import unfold
 
 if TYPE_CHECKING:
-    from ..common.protocol import Emission, Record, WaveTuple
+    from ..protocol import Emission, Record, WaveTuple
 
 RESULT_DEPTH = 2  # a result lies inside a payload and its `data`
 

@@ -13,7 +13,7 @@ from .chat_settings import INTENTION_TYPES, check_settings
 from .protocol import SERVICE_REQUEST
 
 if TYPE_CHECKING:
-    from ..common.protocol import StrPath
+    from ..protocol import StrPath
 
 _MODEL_KEYS = ("base_url", "api_key_env", "token_field", "reasoning_effort", "temperature", "structured_output")
 _BUDGET_KEYS = ("max_tokens", "timeout_ms", "max_in_flight")

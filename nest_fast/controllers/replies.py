@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..common.limits import MAX_DEPTH
-from ..common.values import TOO_DEEP, Refusal, plain_value
+from ..limits import MAX_DEPTH
+from ..rules.values import TOO_DEEP, Refusal, plain_value
 
 # The knots that take an answer nest it deeper, and a derived tuple past the limit would stop the machine.
 MAX_ANSWER_DEPTH = MAX_DEPTH // 2

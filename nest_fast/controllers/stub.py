@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..common.heuristic import grade_of, topics_in
+from ..rules.demo_grade import grade_of, topics_in
 from .protocol import INFERENCE_REQUEST
 from .publication import respond
 
 if TYPE_CHECKING:
-    from ..common.protocol import Emission, WaveTuple
+    from ..protocol import Emission, WaveTuple
 
 
 class InferenceStub:

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from ..authoring.limits import MAX_UNFOLD_BYTES, MAX_UNFOLD_ITEMS
 from ..authoring.placeholders import PLACEHOLDER
-from ..common.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED, checked_emission, fact
-from ..common.errors import Defect, EmissionError, ServiceError
-from ..common.records import InvalidRecord, check_template, parse_descriptor, parse_knot
-from ..common.values import spell
+from ..errors import Defect, EmissionError, ServiceError
+from ..rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED, checked_emission, fact
+from ..rules.records import InvalidRecord, check_template, parse_descriptor, parse_knot
+from ..rules.values import spell
 
 if TYPE_CHECKING:
-    from ..common.protocol import Emission, Record
+    from ..protocol import Emission, Record
 
 
 def unfold(request: Record, key: str | None, result: dict[str, Any]) -> list[Emission]:

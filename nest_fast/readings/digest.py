@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..common.results import OpenState
+from ..core_types import OpenState
 from .folding import Fold, Lanes, Run
 from .outcomes import Intentions, Outcome, Tact, preview
 from .pairing import both
@@ -31,7 +31,7 @@ from .wording import shorten
 if TYPE_CHECKING:
     from types import EllipsisType
 
-    from ..common.protocol import Log
+    from ..protocol import Log
 
 DEFAULT_KEYS = 200
 ENDS = 5  # of a long series of tacts or outcomes, this many are kept at each end

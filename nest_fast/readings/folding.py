@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..common.results import KINDS
+from ..core_types import KINDS
 from .scanning import Array, distinct, label_of, runs, scan, widened
 from .vocabulary import KNOT_READY
 
 if TYPE_CHECKING:
-    from ..common.protocol import LogView
-    from ..common.results import Columns
+    from ..core_types import Columns
+    from ..protocol import LogView
 
 Group = tuple[str | None, ...]  # a label from each of some columns
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..common.results import KINDS, Columns
+from ..core_types import KINDS, Columns
 from .scanning import Array, distinct, label_of, runs, scan, widened
 from .topology import read_topology
 from .vocabulary import (
@@ -21,7 +21,7 @@ from .vocabulary import (
 )
 
 if TYPE_CHECKING:
-    from ..common.protocol import Log
+    from ..protocol import Log
 
 DEFAULT_KEYS = 20
 SUPERLINEAR = 1.2  # the exponent from which a knot is reported

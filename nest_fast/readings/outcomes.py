@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..common.results import Correlation
-from ..common.values import spell
+from ..core_types import Correlation
+from ..rules.values import spell
 from .scanning import Array
 from .vocabulary import INFERENCE_FAILED, SERVICE_FAILED, member, number_member, stamp_of, text_member
 from .wording import PREVIEW_CHARACTERS, shorten, size_label
 
 if TYPE_CHECKING:
-    from ..common.protocol import Log, WaveTuple
+    from ..protocol import Log, WaveTuple
 
 SPELLED_BYTES = 64 << 10  # a larger tuple is not spelled out for the sake of a preview
 SOWN_LISTED = 100

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sized
 from typing import TypeVar
 
-from ..common.threads import start_helper
+from ..io.threads import start_helper
 
 First = TypeVar("First")
 Second = TypeVar("Second")

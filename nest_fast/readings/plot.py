@@ -22,7 +22,7 @@ except ModuleNotFoundError as error:
     raise ImportError("a plot needs matplotlib: pip install matplotlib, or install with the extra [plot]") from error
 
 if TYPE_CHECKING:
-    from ..common.protocol import Log, StrPath
+    from ..protocol import Log, StrPath
 
 FORMATS = tuple(FigureCanvasBase.get_supported_filetypes())
 POINTS = 300

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from .pairing import both
 
 if TYPE_CHECKING:
-    from ..common.protocol import LogView
-    from ..common.results import Columns
+    from ..core_types import Columns
+    from ..protocol import LogView
 
 SLICE_TUPLES = 1 << 18
 

@@ -7,14 +7,14 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, cast
 
-from ..common.blocks import GZIP_MAGIC, Blocks, Span, Unreadable
-from ..common.errors import LogFormatError
-from ..common.lines import wrong_offset
-from ..common.reading import is_torn
-from ..common.results import LineFault, LineFormat
+from ..core_types import LineFault, LineFormat
+from ..errors import LogFormatError
+from ..io.blocks import GZIP_MAGIC, Blocks, Span, Unreadable
+from ..io.reading import is_torn
+from ..rules.lines import wrong_offset
 
 if TYPE_CHECKING:
-    from ..common.protocol import Core, Log, LogView
+    from ..protocol import Core, Log, LogView
 
 POLL_SECONDS = 0.1
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..common.results import Correlation, OpenState, Survey
+from ..core_types import Correlation, OpenState, Survey
 from .pairing import both
 from .vocabulary import INTENTION_TYPES, SERVICE_REQUEST, owner_of, require_whole_log, text_member
 from .wording import counted, key_label, printable, shorten
@@ -16,7 +16,7 @@ from .wording import counted, key_label, printable, shorten
 if TYPE_CHECKING:
     from types import EllipsisType
 
-    from ..common.protocol import Engine, Log, LogView, WaveTuple
+    from ..protocol import Engine, Log, LogView, WaveTuple
 
 DEFAULT_LIMIT = 10_000  # entries listed for each counter
 COUNTERS = ("tuples", "failures", "unanswered", "stalled", "open_rendezvous", "waiting", "absorbed", "uncollected")

@@ -5,11 +5,11 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..common.records import EmitSpec, InvalidRecord, parse_descriptor, parse_knot
+from ..rules.records import EmitSpec, InvalidRecord, parse_descriptor, parse_knot
 from .vocabulary import DESCRIPTOR_DEFINED, KNOT_DEFINED, member, text_member
 
 if TYPE_CHECKING:
-    from ..common.protocol import LogView, WaveTuple
+    from ..protocol import LogView, WaveTuple
 
 
 class Knot(NamedTuple):

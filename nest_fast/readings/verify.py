@@ -10,10 +10,10 @@ from itertools import islice
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..common.envelope import check_protocol
-from ..common.reading import load_log
-from ..common.results import LineFault
-from ..common.values import Refusal, quote
+from ..core_types import LineFault
+from ..io.reading import load_log
+from ..rules.envelope import check_protocol
+from ..rules.values import Refusal, quote
 from .vocabulary import (
     DESCRIPTOR_DEFINED,
     INFERENCE_REQUEST,
@@ -25,8 +25,8 @@ from .vocabulary import (
 from .wording import printable
 
 if TYPE_CHECKING:
-    from ..common.blocks import Source
-    from ..common.protocol import Core, Log, WaveTuple
+    from ..io.blocks import Source
+    from ..protocol import Core, Log, WaveTuple
 
 
 class Finding(NamedTuple):

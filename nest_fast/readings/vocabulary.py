@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..common.results import KINDS
+from ..core_types import KINDS
 
 if TYPE_CHECKING:
-    from ..common.protocol import WaveTuple
+    from ..protocol import WaveTuple
 
 KNOT_DEFINED, DESCRIPTOR_DEFINED, KNOT_READY, DOMAIN_FACT = KINDS
 

@@ -2,14 +2,19 @@
 
 from typing import TYPE_CHECKING
 
-from ..names import VERSION, resolve
+from ..namespaces import VERSION, resolve
 
 if TYPE_CHECKING:
     from ..authoring.compiler import Input
     from ..authoring.pipeline import Pipeline
     from ..batch.report import BatchError, BatchReport
-    from ..common.envelope import fact
-    from ..common.errors import (
+    from ..controllers.chat import ChatController
+    from ..controllers.function_host import FunctionHost, Intention
+    from ..controllers.protocol import Controller
+    from ..controllers.record import load_controller
+    from ..controllers.stub import InferenceStub
+    from ..core_bound import Functions
+    from ..errors import (
         Defect,
         Diagnostic,
         EmissionError,
@@ -19,18 +24,13 @@ if TYPE_CHECKING:
         ServiceError,
         UsageError,
     )
-    from ..common.protocol import Facts, Log, LogView, Record, WaveTuple
-    from ..common.writing import LogExistsError
-    from ..controllers.chat import ChatController
-    from ..controllers.functions import FunctionHost, Intention
-    from ..controllers.protocol import Controller
-    from ..controllers.record import load_controller
-    from ..controllers.stub import InferenceStub
-    from ..functions import Functions
+    from ..io.writing import LogExistsError
+    from ..protocol import Facts, Log, LogView, Record, WaveTuple
     from ..readings.digest import Digest, digest
     from ..readings.growth import Growth, growth
     from ..readings.summary import Summary, summarize
     from ..readings.verify import Finding
+    from ..rules.envelope import fact
     from ..runtime.machine import Machine
     from ..session.outcome import Outcome
     from ..session.session import Session, SubmitTimeout

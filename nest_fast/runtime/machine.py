@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from ..common.defects import already_running
-from ..common.errors import NestError, UsageError
-from ..common.limits import DEFAULT_LOOP_LIMIT
+from ..errors import NestError, UsageError
+from ..limits import DEFAULT_LOOP_LIMIT
+from ..rules.defects import already_running
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..common.protocol import (
+    from ..controllers.protocol import Controller
+    from ..protocol import (
         Core,
         Emission,
         Engine,
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
         StrPath,
         WaveTuple,
     )
-    from ..controllers.protocol import Controller
     from ..store.store import Store
     from .membrane import Launch, Membrane
     from .resume import Recovery, Salvage

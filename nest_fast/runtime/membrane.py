@@ -6,15 +6,15 @@ from collections import deque
 from collections.abc import Awaitable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ..common.answers import INTENTIONS, miscorrelation
-from ..common.envelope import emissions_of
-from ..common.errors import Defect, EmissionError
 from ..controllers.protocol import LOG_IDENTITY
+from ..errors import Defect, EmissionError
+from ..rules.answers import INTENTIONS, miscorrelation
+from ..rules.envelope import emissions_of
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..common.protocol import Claim, Engine, WaveTuple
     from ..controllers.protocol import Controller
+    from ..protocol import Claim, Engine, WaveTuple
     from ..store.store import Store
     from .waves import PrivateLoop
 

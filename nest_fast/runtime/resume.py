@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-from ..common.blocks import is_gzip
-from ..common.errors import Defect, UsageError
-from ..common.reading import read_log
-from ..common.writing import is_device
+from ..errors import Defect, UsageError
+from ..io.blocks import is_gzip
+from ..io.reading import read_log
+from ..io.writing import is_device
 from ..store.files import Files
 from ..store.identity import find_identity, new_identity
 from ..store.records import check_records
@@ -19,7 +19,7 @@ from ..store.tail import cut_back, start_of_last_lines, whole_length
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..common.protocol import Core, Engine, Log, StrPath, WaveTuple
+    from ..protocol import Core, Engine, Log, StrPath, WaveTuple
     from .machine import Machine
     from .membrane import Membrane
 

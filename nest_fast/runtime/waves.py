@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..common.errors import Defect
 from ..controllers.protocol import LOG_IDENTITY
+from ..errors import Defect
 from .membrane import Discharge, Launch, Membrane, failed
 
 if TYPE_CHECKING:

@@ -8,21 +8,21 @@ from functools import partial
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ..common.answers import INTENTIONS
-from ..common.defects import stopped
-from ..common.errors import Defect, UsageError
 from ..controllers.protocol import LOG_IDENTITY
 from ..controllers.publication import failure
+from ..errors import Defect, UsageError
+from ..rules.answers import INTENTIONS
+from ..rules.defects import stopped
 from ..runtime.membrane import Discharge, Membrane, failed
-from ..runtime.shells import keys_served, refuse_second_key
+from ..runtime.single_key import keys_served, refuse_second_key
 from .outcome import Outcome
 from .syncing import Syncer, own_copy
 from .workers import Workers, logger, not_taken
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..common.protocol import LogView
-    from ..common.results import OpenState
+    from ..core_types import OpenState
+    from ..protocol import LogView
     from ..runtime.machine import Machine
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from ..common.reading import read_log
+from ..io.reading import read_log
 from ..runtime.resume import apply_policy
 from ..store.names import log_name
 from .driver import Driver
@@ -16,7 +16,7 @@ from .workers import Workers, logger, not_taken
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..common.protocol import LogView
+    from ..protocol import LogView
     from ..runtime.machine import Machine, Unanswered
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..common.errors import EmissionError
-from ..common.limits import MAX_DEPTH
-from ..common.values import ArrayHandle, member_path
+from ..errors import EmissionError
+from ..limits import MAX_DEPTH
+from ..rules.values import ArrayHandle, member_path
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline

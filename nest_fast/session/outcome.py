@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 if TYPE_CHECKING:
-    from ..common.protocol import LogView, WaveTuple
-    from ..common.results import OpenState
+    from ..core_types import OpenState
+    from ..protocol import LogView, WaveTuple
 
 
 class Outcome(Sequence["WaveTuple"]):

@@ -10,8 +10,8 @@ from functools import partial
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from ..common.errors import NestError, UsageError
-from ..common.writing import sync_folder
+from ..errors import NestError, UsageError
+from ..io.writing import sync_folder
 from ..runtime.resume import check_policy
 from ..runtime.waves import close_controllers
 from .hosts import Folder, OneMachine
@@ -20,8 +20,8 @@ from .workers import Workers
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..common.protocol import LogView, StrPath, WaveTuple
     from ..controllers.protocol import Controller
+    from ..protocol import LogView, StrPath, WaveTuple
     from ..runtime.machine import Machine, Unanswered
     from .driver import Driver
     from .outcome import Outcome

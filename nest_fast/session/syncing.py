@@ -7,10 +7,10 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any
 
-from ..common.errors import Defect
+from ..errors import Defect
 
 if TYPE_CHECKING:
-    from ..common.protocol import Log
+    from ..protocol import Log
     from ..store.store import Store
 
 Promise = tuple["asyncio.Future[Any]", Any]  # a future, and the result or exception that it will get

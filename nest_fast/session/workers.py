@@ -13,7 +13,7 @@ from types import EllipsisType
 from typing import Any
 from weakref import WeakValueDictionary
 
-from ..common.errors import UsageError
+from ..errors import UsageError
 
 DISK_THREADS = 16  # a machine uses one at a time
 

@@ -12,10 +12,10 @@ from struct import Struct
 from typing import TYPE_CHECKING
 from zlib import crc32
 
-from ..common.writing import sync_file, sync_folder, write_all
+from ..io.writing import sync_file, sync_folder, write_all
 
 if TYPE_CHECKING:
-    from ..common.protocol import Log
+    from ..protocol import Log
 
 # First offset, count of tuples, and the checksum of the first line, which ties a note to its own log.
 # Sixteen bytes never straddle two sectors.

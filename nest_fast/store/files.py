@@ -6,10 +6,10 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..common.writing import is_device, lock
+from ..io.writing import is_device, lock
 
 if TYPE_CHECKING:
-    from ..common.protocol import StrPath
+    from ..protocol import StrPath
 
 
 class Files(NamedTuple):

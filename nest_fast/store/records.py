@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..common.errors import Defect
-from ..common.values import spell
+from ..errors import Defect
 from ..readings.wording import shorten
+from ..rules.values import spell
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..common.protocol import Log, WaveTuple
+    from ..protocol import Log, WaveTuple
 
 
 def check_records(pipeline: Pipeline, log: Log, count_at_start: object, path: str) -> None:

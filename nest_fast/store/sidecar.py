@@ -6,12 +6,12 @@ import os
 import time
 from typing import TYPE_CHECKING, Any
 
-from ..common.writing import sync_file, write_all
+from ..io.writing import sync_file, write_all
 from .files import Files, remove
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..common.protocol import Log, LogView
+    from ..protocol import Log, LogView
 
 MOST_BYTES = 1 << 20  # a larger file is no sidecar of ours
 

@@ -6,9 +6,8 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn
 
-from ..common import defects
-from ..common.errors import Defect, EmissionError
-from ..common.writing import (
+from ..errors import Defect, EmissionError
+from ..io.writing import (
     LineWriter,
     LogExistsError,
     is_device,
@@ -18,6 +17,7 @@ from ..common.writing import (
     sync_folder,
     write_lines,
 )
+from ..rules import defects
 from .batches import note_batches
 from .files import Files, remove
 from .identity import new_identity, stamp_identity
@@ -25,7 +25,7 @@ from .sidecar import Sidecar
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..common.protocol import Engine
+    from ..protocol import Engine
 
 UNCHECKED_BYTES = 16 << 20  # the most that is written between two looks at the disk's free space
 BEHIND_TUPLES = 4096  # fewer are not worth handing to another thread

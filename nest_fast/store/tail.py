@@ -7,12 +7,12 @@ import os
 from itertools import count
 from typing import TYPE_CHECKING
 
-from ..common.writing import PART_BYTES, sync_file, sync_folder, write_all
+from ..io.writing import PART_BYTES, sync_file, sync_folder, write_all
 from ..readings.vocabulary import DOMAIN_FACT, KNOT_DEFINED, SERVICE_REQUEST, member, stamp_of
 from .batches import start_of_cut_batch
 
 if TYPE_CHECKING:
-    from ..common.protocol import Log
+    from ..protocol import Log
     from .files import Files
 
 

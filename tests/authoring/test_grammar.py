@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nest_fast import reference
-from nest_fast.common.paths import spell_path
+from nest_fast.rules.messages import spell_path
 from tests.authoring.documents import DROP, UNFOLD, WHOLE, changed, diagnostics
 
 FUTURE = "declared but not yet supported at this stage"

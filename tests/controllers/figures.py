@@ -1,6 +1,6 @@
 """The smallest figures that project each kind of intention."""
 
-from nest_fast.common.envelope import fact
+from nest_fast.rules.envelope import fact
 
 RULES = [{"as": "n", "match_type": "go", "reduce": "latest", "field": "n"}]
 

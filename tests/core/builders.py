@@ -2,8 +2,8 @@
 
 import json
 
-from nest_fast.common.envelope import fact
-from nest_fast.common.results import LineFormat
+from nest_fast.core_types import LineFormat
+from nest_fast.rules.envelope import fact
 
 STAMPED = LineFormat(stamped=True)
 INTENTIONS = ("inference.request", "service.request")

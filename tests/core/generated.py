@@ -4,8 +4,8 @@ import json
 
 from hypothesis import strategies as st
 
-from nest_fast.common.envelope import fact
-from nest_fast.common.limits import MAX_INTEGER, MIN_INTEGER
+from nest_fast.limits import MAX_INTEGER, MIN_INTEGER
+from nest_fast.rules.envelope import fact
 from tests.core import builders
 
 KEYS = st.sampled_from([None, "k", "k", "k", "", 'é"\n'])

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from nest_fast.common.envelope import fact
+from nest_fast.rules.envelope import fact
 from tests.core.builders import descriptor, log_of, response
 
 

@@ -8,10 +8,10 @@ from random import Random
 from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
-from nest_fast.common.envelope import fact
-from nest_fast.common.errors import NestError
-from nest_fast.common.results import LineFormat
+from nest_fast.core_types import LineFormat
+from nest_fast.errors import NestError
 from nest_fast.reference import core as reference
+from nest_fast.rules.envelope import fact
 from tests.core import generated
 from tests.core.builders import INTENTIONS, STAMPED, Pairs, bind, gate, load, log_of, reread, response, rule, semantic
 

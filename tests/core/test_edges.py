@@ -4,8 +4,8 @@ from itertools import product
 
 import pytest
 
-from nest_fast.common.envelope import fact
-from nest_fast.common.limits import MAX_DEPTH, MAX_INTEGER, MIN_INTEGER
+from nest_fast.limits import MAX_DEPTH, MAX_INTEGER, MIN_INTEGER
+from nest_fast.rules.envelope import fact
 from tests.core.builders import bind, emit, facts_of, gate, load, nested, ready, rule
 from tests.core.test_differential import outcome
 from tests.fuzz.targets import EMISSIONS, agree, as_member

@@ -6,8 +6,8 @@ import types
 
 import pytest
 
-from nest_fast.common.envelope import fact
-from nest_fast.common.errors import Defect, EmissionError, UsageError
+from nest_fast.errors import Defect, EmissionError, UsageError
+from nest_fast.rules.envelope import fact
 from tests.core.builders import data_of, emit, gate, knot, rule
 
 

@@ -4,8 +4,8 @@ import types
 
 import pytest
 
-from nest_fast.common.envelope import fact
-from nest_fast.common.errors import EmissionError
+from nest_fast.errors import EmissionError
+from nest_fast.rules.envelope import fact
 from tests.core.builders import descriptor, emit, gate, ready, response
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import pytest
 
-from nest_fast.common.envelope import fact
+from nest_fast.rules.envelope import fact
 from tests.core.builders import emit, fed, gate, rule, say, semantic
 
 DATA = {"n": 1, "xs": [1, {"deep": [2.5]}, "three"], "none": None}

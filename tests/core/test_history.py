@@ -2,8 +2,8 @@
 
 import pytest
 
-from nest_fast.common.envelope import fact
-from nest_fast.common.errors import Defect, UsageError
+from nest_fast.errors import Defect, UsageError
+from nest_fast.rules.envelope import fact
 from tests.core.builders import INTENTIONS, bind, emit, fed, gate, log_of, ready, reread, response, say, world
 
 STEPS = [

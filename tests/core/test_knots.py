@@ -2,7 +2,7 @@
 
 import pytest
 
-from nest_fast.common.envelope import fact
+from nest_fast.rules.envelope import fact
 from tests.core.builders import data_of, emit, fed, gate, response, rule, say, semantic, understandings, world
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from nest_fast.common.envelope import fact
-from nest_fast.common.errors import Defect, EmissionError
-from nest_fast.common.limits import MAX_DEPTH, MAX_TUPLE_BYTES
+from nest_fast.errors import Defect, EmissionError
+from nest_fast.limits import MAX_DEPTH, MAX_TUPLE_BYTES
+from nest_fast.rules.envelope import fact
 from tests.core.builders import emit, fed, gate, nested, reread, rule, say, semantic
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from nest_fast.common.envelope import fact
-from nest_fast.common.results import LineFormat
-from nest_fast.common.values import spell
+from nest_fast.core_types import LineFormat
+from nest_fast.rules.envelope import fact
+from nest_fast.rules.values import spell
 from tests.core.builders import STAMPED, gate, lines_of, load, log_of, nested, ready, reread, response
 
 FACTS = LineFormat(declared=frozenset({"t"}))

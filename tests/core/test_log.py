@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import pytest
 
-from nest_fast.common.envelope import fact
-from nest_fast.common.results import COLUMN_TYPES, KINDS
+from nest_fast.core_types import COLUMN_TYPES, KINDS
+from nest_fast.rules.envelope import fact
 from tests.core.builders import bind, emit, facts_of, fed, gate, log_of, say, world
 
 

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from nest_fast.common.errors import Defect
-from nest_fast.common.limits import MAX_UNIT_PARTS
+from nest_fast.errors import Defect
+from nest_fast.limits import MAX_UNIT_PARTS
 from tests.core.builders import bind, descriptor, emit, gate, knot, rule, semantic, world
 
 TOO_MANY = [f"s{index}" for index in range(MAX_UNIT_PARTS + 1)]

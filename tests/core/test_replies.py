@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nest_fast.common.envelope import fact
-from nest_fast.common.errors import EmissionError, NestError, UsageError
+from nest_fast.errors import EmissionError, NestError, UsageError
+from nest_fast.rules.envelope import fact
 from tests.core import generated
 from tests.core.builders import INTENTIONS, bind, emit, fed, gate, nested, say, world
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from nest_fast.common.envelope import fact
-from nest_fast.common.errors import Defect
+from nest_fast.errors import Defect
+from nest_fast.rules.envelope import fact
 from tests.core.builders import (
     INTENTIONS,
     Pairs,

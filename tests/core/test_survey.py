@@ -2,8 +2,8 @@
 
 import pytest
 
-from nest_fast.common.envelope import fact
-from nest_fast.common.results import OpenState, Survey
+from nest_fast.core_types import OpenState, Survey
+from nest_fast.rules.envelope import fact
 from tests.core.builders import (
     bind,
     descriptor,

@@ -9,8 +9,8 @@ import types
 import numpy as np
 import pytest
 
-from nest_fast.common.envelope import fact
-from nest_fast.common.errors import EmissionError
+from nest_fast.errors import EmissionError
+from nest_fast.rules.envelope import fact
 from tests.core.builders import reread
 
 SPELLINGS = [

@@ -5,9 +5,9 @@ from codecs import BOM_UTF8
 
 import pytest
 
-from nest_fast.common import blocks, reading
-from nest_fast.common.errors import LogFormatError
-from nest_fast.common.results import LineFormat
+from nest_fast.core_types import LineFormat
+from nest_fast.errors import LogFormatError
+from nest_fast.io import blocks, reading
 from tests.commands import fact, jsonl
 
 FACTS = [fact("note", {"text": "é\u2028" * (number % 40)}, f"k{number % 7}") for number in range(300)]

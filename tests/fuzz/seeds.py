@@ -2,8 +2,8 @@
 
 from random import Random
 
-from nest_fast.common.envelope import fact
 from nest_fast.reference import core as reference
+from nest_fast.rules.envelope import fact
 from tests.core.builders import bind, emit, fed, gate, lines_of, ready, response, rule, say, semantic, world
 from tests.fuzz.targets import FACT_FORMATS, WORDS
 

@@ -10,10 +10,10 @@ from itertools import zip_longest
 import orjson
 
 from nest_fast import _core as compiled
-from nest_fast.common.envelope import fact
-from nest_fast.common.limits import MAX_DEPTH
-from nest_fast.common.results import LineFormat
+from nest_fast.core_types import LineFormat
+from nest_fast.limits import MAX_DEPTH
 from nest_fast.reference import core as reference
+from nest_fast.rules.envelope import fact
 from tests.core.builders import STAMPED, emit, fed, gate, load, nested, reread, rule, semantic
 from tests.core.test_differential import opened, outcome, readings
 

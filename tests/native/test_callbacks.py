@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import pytest
 
-from nest_fast.common.envelope import fact
-from nest_fast.common.errors import Defect, EmissionError, UsageError
+from nest_fast.errors import Defect, EmissionError, UsageError
+from nest_fast.rules.envelope import fact
 from tests.core.builders import Pairs, data_of, fed, gate, knot, reread, say, semantic
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 
 import nest_fast as nest
-from nest_fast.common.envelope import fact
+from nest_fast.rules.envelope import fact
 from tests.core.builders import facts_of, gate, reread
 from tests.native import workloads
 from tests.native.confinement import MIB, address_space, apart, plain_glibc, slow

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import nest_fast as nest
-from nest_fast.common.envelope import fact
+from nest_fast.rules.envelope import fact
 from tests.controllers.figures import reason
 from tests.controllers.test_unfold import unfolded
 from tests.core.builders import emit, gate, nested, rule

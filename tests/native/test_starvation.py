@@ -19,7 +19,7 @@ from pathlib import Path
 import pytest
 
 import nest_fast as nest
-from nest_fast.common.envelope import fact
+from nest_fast.rules.envelope import fact
 from tests.core.builders import facts_of, gate, lines_of, rule
 from tests.native import workloads
 from tests.native.confinement import apart, cap, plain_glibc, set_limit, slow

@@ -1,7 +1,7 @@
 """One programme with every kind of unit, its facts, and every reading of a log."""
 
 import nest_fast as nest
-from nest_fast.common.envelope import fact
+from nest_fast.rules.envelope import fact
 from tests.core.builders import bind, emit, gate, rule, say, semantic, world
 
 RECORDS = [

@@ -3,7 +3,7 @@
 import json
 
 from nest_fast.cli.main import main
-from nest_fast.common.envelope import fact
+from nest_fast.rules.envelope import fact
 
 MARKUP = '</pre></script><img src=x onerror="document.title=1">[bold red]x[/] $\\frac{$ :smile: \x1b[31m\x9b\u202e'
 

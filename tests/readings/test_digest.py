@@ -1,7 +1,7 @@
 import pytest
 
-from nest_fast.common.envelope import fact
 from nest_fast.readings.digest import ENDS, digest
+from nest_fast.rules.envelope import fact
 from tests.readings.logs import cell, command, emit, journal, knot, operator, response, run, shop, written
 
 pytestmark = pytest.mark.usefixtures("any_slicing")

@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
-from nest_fast.common.envelope import fact
 from nest_fast.readings.growth import Share, growth
 from nest_fast.readings.plot import cumulative_bytes
+from nest_fast.rules.envelope import fact
 from tests.readings.logs import cell, command, emit, journal, knot, response, run, shop, written
 
 

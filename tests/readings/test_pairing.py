@@ -15,7 +15,7 @@ def test_the_second_pass_has_a_thread_of_its_own():
 
 
 def test_with_no_room_for_a_thread_both_passes_are_made_here(monkeypatch):
-    monkeypatch.setattr("nest_fast.common.threads.ROOM_BYTES", 1 << 62)
+    monkeypatch.setattr("nest_fast.io.threads.ROOM_BYTES", 1 << 62)
     assert both(MANY, threading.get_ident, threading.get_ident) == (threading.get_ident(),) * 2
 
 

@@ -6,16 +6,16 @@ import sys
 
 import pytest
 
-from nest_fast.common.envelope import fact
-from nest_fast.common.errors import LogFormatError
+from nest_fast.errors import LogFormatError
 from nest_fast.readings.stream import LogStream
+from nest_fast.rules.envelope import fact
 from tests.readings.logs import MARKUP, command, lines_of, shop, written
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("nest_fast.common.blocks.FIRST_BLOCK_BYTES", 300)
-    monkeypatch.setattr("nest_fast.common.blocks.BLOCK_BYTES", 300)
+    monkeypatch.setattr("nest_fast.io.blocks.FIRST_BLOCK_BYTES", 300)
+    monkeypatch.setattr("nest_fast.io.blocks.BLOCK_BYTES", 300)
 
 
 @pytest.mark.parametrize(

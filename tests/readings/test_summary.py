@@ -3,8 +3,8 @@ import pickle
 
 import pytest
 
-from nest_fast.common.envelope import fact
 from nest_fast.readings.summary import COUNTERS, combine, summarize, summarize_live
+from nest_fast.rules.envelope import fact
 from tests.readings.logs import command, failed, knot, operator, run, shop, written
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from nest_fast.common.envelope import fact
+from nest_fast.rules.envelope import fact
 from tests.readings.logs import command, failed, knot, lines_of, published, response, shop, written
 
 

@@ -5,8 +5,8 @@ import functools
 import os
 import runpy
 
-from nest_fast.common.envelope import fact
 from nest_fast.controllers.publication import publish
+from nest_fast.rules.envelope import fact
 from tests.commands import EXAMPLES, JOBS
 
 HYBRID = EXAMPLES / "hybrid"

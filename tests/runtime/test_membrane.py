@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from nest_fast.common.envelope import fact
 from nest_fast.controllers.publication import failure, publish, reasoning, respond
+from nest_fast.rules.envelope import fact
 from nest_fast.runtime.membrane import unanswerable
 from tests.controllers.figures import go, winding
 from tests.runtime.figures import Custom, done, host, hybrid, job, jobs, number_of

@@ -7,8 +7,8 @@ import shutil
 
 import pytest
 
-from nest_fast.common.envelope import fact
 from nest_fast.controllers.publication import publish, reasoning
+from nest_fast.rules.envelope import fact
 from tests.conformance.test_cases import each_case, returning, settled_log
 from tests.controllers.figures import go, winding
 from tests.runtime.figures import REQUEST, Custom, done, echo, echo_document, host, hybrid, job, jobs, knot, said

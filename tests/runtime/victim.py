@@ -6,7 +6,7 @@ import itertools
 import os
 import sys
 
-from nest_fast.common.envelope import fact
+from nest_fast.rules.envelope import fact
 from tests.runtime.figures import host, jobs
 
 BATCH = 40  # facts on one key, large enough for a kill to fall inside their write

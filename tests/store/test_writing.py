@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from nest_fast.common import writing
+from nest_fast.io import writing
 from tests.runtime.disks import Disk
 from tests.runtime.figures import echo, said
 

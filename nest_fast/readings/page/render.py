@@ -19,7 +19,7 @@ from ..wording import counted, key_label, printable, shorten, size_label
 from .picture import topology_picture
 
 if TYPE_CHECKING:
-    from ...common.protocol import Log, WaveTuple
+    from ...protocol import Log, WaveTuple
 
 TUPLE_CHARACTERS = 4_000  # of one payload
 PAGE_CHARACTERS = 3_000_000  # of all payloads together

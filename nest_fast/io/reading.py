@@ -1,0 +1,177 @@
+"""Files of lines into a core's `Loader`: logs, and facts to be fed."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from codecs import BOM_UTF8
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, cast
+
+from ..core_types import BlockReport, LineFault, LineFormat
+from ..errors import LogFormatError
+from ..rules.lines import is_too_deep_to_decode
+from .blocks import BLOCK_BYTES, Blocks, Source, Span, Unreadable
+from .threads import start_helper
+
+if TYPE_CHECKING:
+    from ..protocol import Core, Facts, Loader, Log, Parser
+
+TWO_THREADS_BYTES = 2 * BLOCK_BYTES  # a smaller file is done before a second thread would help
+
+
+def read_log(core: Core, path: Source, *, scratch: str | None = None, length: int | None = None) -> Log:
+    """Read and check a log, or its first `length` bytes. A last line cut short is left out, as `torn_tail`."""
+    return load_log(core, path if length is None else Span(os.fspath(cast("str", path)), 0, length), scratch=scratch)
+
+
+def load_log(core: Core, path: Source, *, scratch: str | None = None, faults: list[LineFault] | None = None) -> Log:
+    """As `read_log`; but given `faults`, add each bad line to it, counted from 1, and read on."""
+    loader = core.Loader(LineFormat(stamped=True), scratch or default_scratch(), faults is not None)
+    with Blocks(path) as blocks:
+        reading = _Reading(blocks, may_be_torn=True, faults=faults)
+        reading.pour(loader)
+    return loader.log(reading.torn_tail)
+
+
+def read_facts(core: Core, sources: Source | Iterable[Source], line_format: LineFormat) -> Facts:
+    """Read and check the facts of a path, "-" or a binary file, or of several in order."""
+    loader = core.Loader(line_format, default_scratch())
+    for source in each_source(sources):
+        with Blocks(source) as blocks:
+            _Reading(blocks).pour(loader)
+    return loader.facts()
+
+
+def read_pieces(
+    core: Core, sources: Source | Iterable[Source], line_format: LineFormat, piece_bytes: int
+) -> Iterator[Facts]:
+    """As `read_facts`, but about `piece_bytes` of lines at a time, and on this thread alone."""
+    loader, room = core.Loader(line_format), piece_bytes
+    for source in each_source(sources):
+        with Blocks(source) as blocks:
+            reading = _Reading(blocks)
+            while not reading.ended:
+                room -= reading.pour(loader, room)
+                if room <= 0:
+                    yield loader.facts()
+                    loader, room = core.Loader(line_format), piece_bytes
+    yield loader.facts()
+
+
+def each_source(sources: Source | Iterable[Source]) -> list[Source]:
+    lone = isinstance(sources, str | bytes | os.PathLike | Span) or hasattr(sources, "read")
+    return [cast("Source", sources)] if lone else list(cast("Iterable[Source]", sources))
+
+
+def default_scratch() -> str:
+    """A folder for what outgrows private memory. /tmp comes last, because it often is memory."""
+    folders = (os.environ.get("TMPDIR"), "/var/tmp")
+    return next((folder for folder in folders if folder and os.access(folder, os.W_OK | os.X_OK)), "/tmp")
+
+
+class _Reading:
+    """One pass over a source. Threads take blocks in turn, parse at once, and commit in turn.
+
+    A fault is raised only at its block's turn, so the first in the file is the one reported.
+    """
+
+    def __init__(self, blocks: Blocks, *, may_be_torn: bool = False, faults: list[LineFault] | None = None) -> None:
+        self.ended = False
+        self.torn_tail = b""
+        self._blocks = blocks
+        self._may_be_torn = may_be_torn
+        self._faults = faults
+        self._lines = 0  # in the blocks committed
+        self._budget = 0  # bytes that this pour may still take
+        self._taking = threading.Lock()
+        self._taken = 0
+        self._turn = threading.Condition()
+        self._committed = 0
+        self._failure: BaseException | None = None
+
+    def pour(self, loader: Loader, most_bytes: int | None = None) -> int:
+        """Load the rest of the source, or about `most_bytes` of it, and return the bytes taken."""
+        self._budget = budget = most_bytes or sys.maxsize
+        helper = None
+        # Only the main thread hears Ctrl-C, so no other may wait on a pipe, whose size is None.
+        if most_bytes is None and (self._blocks.size or 0) >= TWO_THREADS_BYTES:
+            helper = start_helper(partial(self._work, loader.parser()), "reader")
+        self._work(loader.parser())
+        if helper:
+            helper.join()
+        if self._failure:
+            raise self._failure
+        return budget - self._budget
+
+    def _work(self, parser: Parser) -> None:
+        spare = bytearray()
+        try:
+            while True:
+                with self._taking:
+                    if self.ended or self._failure or self._budget <= 0:
+                        return
+                    ticket, block = self._taken, self._take(spare)
+                    self._taken += 1
+                if isinstance(block, memoryview):
+                    spare = cast("bytearray", block.obj)
+                    parser.parse(block)
+                with self._turn:
+                    while self._committed != ticket and not self._failure:
+                        self._turn.wait()
+                    if self._failure:
+                        return
+                    if isinstance(block, Unreadable):
+                        raise self._error(0, str(block))
+                    self._account(parser.commit())
+                    self._committed += 1
+                    self._turn.notify()
+        except BaseException as error:
+            with self._turn:
+                self._failure = self._failure or error
+                self._turn.notify()
+
+    def _take(self, spare: bytearray) -> memoryview | Unreadable:
+        try:
+            block = self._blocks.take(spare)
+        except Unreadable as error:
+            self.ended = True
+            return error
+        self._budget -= len(block)
+        self.ended = bytes(block[-1:]) != b"\n"
+        if self.ended and self._may_be_torn and is_torn(bytes(block), alone=not self._taken):
+            self.torn_tail = bytes(block)
+            return block[:0]
+        return block
+
+    def _account(self, report: BlockReport) -> None:
+        for fault in report.faults:
+            if self._faults is None:
+                raise self._error(fault.line, fault.cause)
+            self._faults.append(fault._replace(line=self._lines + fault.line + 1))
+        self._lines += report.lines
+
+    def _error(self, line_in_block: int, cause: str) -> LogFormatError:
+        return LogFormatError(self._blocks.name, self._blocks.lines_before() + self._lines + line_in_block + 1, cause)
+
+
+def is_torn(tail: bytes, *, alone: bool) -> bool:
+    """Whether a last line with no newline stops before its JSON does."""
+    text = tail.strip(b" \t\r")
+    if not text:
+        return False
+    if alone and not text.startswith((b"{", b"\0")) and not BOM_UTF8.startswith(text):
+        return False  # one line of something else is not an empty log
+    import json
+
+    if is_too_deep_to_decode(text):
+        return False  # which the parser names
+    try:
+        json.loads(text.decode())
+    except (json.JSONDecodeError, UnicodeDecodeError):
+        return True
+    except ValueError:
+        pass  # an integer of thousands of digits, likewise
+    return False

@@ -1,0 +1,248 @@
+"""Tuples into files: in order, with the disk's room checked first."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import stat
+import threading
+from collections import deque
+from typing import TYPE_CHECKING, Any
+
+from ..errors import Defect, NestError, UsageError
+from .threads import start_helper
+
+if TYPE_CHECKING:
+    from ..protocol import LogView, Rows, StrPath
+
+PART_BYTES = 1 << 20  # small enough to be in the cache still when it is written
+THREADED_BYTES = 4 * PART_BYTES  # less is done before a second thread would help
+RESERVE_BYTES = 256 << 20  # left free on a disk; on a small one, a hundredth of it
+
+
+class LogExistsError(NestError, FileExistsError):
+    """A log would have replaced a file."""
+
+    def __init__(self, path: str, remedy: str = "") -> None:
+        super().__init__(errno.EEXIST, remedy, path)
+
+    def __str__(self) -> str:
+        return f"{self.filename} already exists and is not overwritten: {self.strerror}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.filename, self.strerror)
+
+
+def write_log(view: LogView, path: StrPath, overwrite: bool) -> None:
+    """Write and sync a whole file. A failure leaves no file behind, and an old one as it was."""
+    path = os.fspath(path)
+    if is_device(path):
+        with open(path, "wb", buffering=0) as device:
+            return write_lines(view, device.fileno())
+    exists = os.path.lexists(path)
+    if exists and not overwrite:
+        raise LogExistsError(path, "pass overwrite=True, or choose another path")
+    path = os.path.realpath(path)
+    room = room_in(os.path.dirname(path))
+    if view.wire_size > room:
+        raise no_room(view, path, room)
+    if exists and os.path.exists(path):
+        _replace(view, path)
+    else:
+        _create(view, path, 0o666)
+    sync_folder(path)
+
+
+def _create(view: LogView, path: str, mode: int) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    try:
+        write_lines(view, descriptor)
+        sync_file(descriptor)
+    except BaseException:
+        os.unlink(path)
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def _replace(view: LogView, path: str) -> None:
+    with open(path, "rb") as old:
+        lock(old.fileno(), path)
+        draft = draft_beside(path)
+        _create(view, draft, stat.S_IMODE(os.fstat(old.fileno()).st_mode))
+        os.replace(draft, path)
+
+
+def write_lines(view: Rows[Any], descriptor: int) -> None:
+    """Write the lines of a view of any size, in bounded memory."""
+    size = view.wire_size
+    if size <= PART_BYTES:
+        write_all(descriptor, view.to_jsonl())
+    elif size < THREADED_BYTES or not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        # A pipe can block for ever, and only the main thread hears Ctrl-C.
+        buffer = bytearray()
+        for part in view.split(PART_BYTES):
+            _write_start(descriptor, buffer, part.spell_into(buffer))
+    else:
+        writer = LineWriter(descriptor)
+        try:
+            writer.put(view)
+            writer.finish()
+        finally:
+            writer.abandon()
+
+
+class LineWriter:
+    """Writes views to a regular file behind its caller's back. One thread spells while the other writes."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.tuples = 0  # written so far, in whole parts
+        self.size = 0  # their bytes
+        self._descriptor = descriptor
+        self._parts: deque[tuple[int, Rows[Any]]] = deque()  # each with the count of tuples before it
+        self._queued = 0
+        self._changed = threading.Condition()
+        self._finishing = False
+        self._abandoned = False
+        self._failure: BaseException | None = None
+        self._threads: list[threading.Thread] = []
+
+    def put(self, view: Rows[Any]) -> None:
+        """Queue a view, or raise what has already gone wrong."""
+        if self._failure:
+            raise self._failure
+        parts = view.split(PART_BYTES)
+        with self._changed:
+            for part in parts:
+                self._parts.append((self._queued, part))
+                self._queued += len(part)
+            self._changed.notify_all()
+        # With no thread, `finish` does the work.
+        while len(self._threads) < 2 and (thread := start_helper(self._work, "writer", daemon=True)):
+            self._threads.append(thread)
+
+    def finish(self) -> None:
+        """Wait until all is written."""
+        with self._changed:
+            self._finishing = True
+            self._changed.notify_all()
+        if not self._threads:
+            self._work()
+        with self._changed:
+            self._changed.wait_for(lambda: self._abandoned or self.tuples == self._queued)
+        if self._failure:
+            raise self._failure
+
+    def abandon(self) -> None:
+        """Drop what is not yet written, and let the threads end."""
+        with self._changed:
+            self._abandoned = True
+            self._changed.notify_all()
+        for thread in self._threads:
+            thread.join()
+
+    def _work(self) -> None:
+        buffer = bytearray()
+        try:
+            while True:
+                with self._changed:
+                    while not (self._parts or self._finishing or self._abandoned):
+                        self._changed.wait()
+                    if self._abandoned or not self._parts:
+                        return
+                    turn, part = self._parts.popleft()
+                size = part.spell_into(buffer)
+                with self._changed:
+                    while self.tuples != turn and not self._abandoned:
+                        self._changed.wait()
+                    if self._abandoned:
+                        return
+                _write_start(self._descriptor, buffer, size)
+                with self._changed:
+                    self.tuples += len(part)
+                    self.size += size
+                    self._changed.notify_all()
+        except BaseException as error:
+            with self._changed:
+                self._failure = self._failure or error
+                self._abandoned = True
+                self._changed.notify_all()
+
+
+def _write_start(descriptor: int, buffer: bytearray, size: int) -> None:
+    with memoryview(buffer) as whole, whole[:size] as lines:  # released, so that the buffer can grow again
+        write_all(descriptor, lines)
+
+
+def write_all(descriptor: int, data: bytes | memoryview) -> None:
+    written = os.write(descriptor, data)
+    while written < len(data):
+        written += os.write(descriptor, data[written:])
+
+
+def sync_file(descriptor: int) -> None:
+    if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync stops at the drive's cache
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    else:
+        os.fdatasync(descriptor)
+
+
+def sync_folder(path: str) -> None:
+    """Make the name of a file durable."""
+    descriptor = os.open(os.path.dirname(path), os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some file systems have nothing to sync for a folder
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def lock(descriptor: int, path: str) -> None:
+    """Become the file's one writer, until the descriptor is closed or the process ends."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise UsageError(f"{path} is locked: another machine is writing it, and a log has one writer") from None
+
+
+def draft_beside(path: str) -> str:
+    """A fresh name from which a file can be renamed to `path`."""
+    return os.path.join(os.path.dirname(path), f".nest-{os.urandom(8).hex()}.tmp")
+
+
+def is_device(path: str) -> bool:
+    """Whether the path is a device or a pipe, which takes lines but holds no log."""
+    try:
+        mode = os.stat(path).st_mode
+    except OSError:
+        return False
+    return stat.S_ISCHR(mode) or stat.S_ISFIFO(mode)
+
+
+def room_in(folder: str) -> int:
+    """The bytes that a log may still take there."""
+    disk = os.statvfs(folder)
+    if not disk.f_blocks:  # the file system does not say
+        return 1 << 62
+    reserve = min(RESERVE_BYTES, disk.f_blocks * disk.f_frsize // 100)
+    return max(0, disk.f_bavail * disk.f_frsize - reserve)
+
+
+def no_room(view: LogView, path: str, room: int) -> Defect:
+    """Say that `view` does not fit, and which knot made it so large."""
+    import numpy
+
+    message = f"not enough disk space for {path}: {view.wire_size:,} bytes are to be written, with room for {room:,}"
+    columns = view.columns("knot", "wire_bytes")
+    named = columns["knot"] >= 0
+    if named.any():
+        sizes = numpy.bincount(columns["knot"][named], columns["wire_bytes"][named])
+        knot = columns.labels["knot"][int(sizes.argmax())]
+        message += (
+            f". The knot that writes most is {knot!r}, with {int(sizes.max()):,} bytes; "
+            "under `reset: never`, each readiness spells out all that a knot has gathered"
+        )
+    return Defect(message)

@@ -1,0 +1,280 @@
+"""The contract that both cores satisfy, and all that the code above them may rely on.
+
+Import this module under `TYPE_CHECKING` only.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, ItemsView, Iterable, Iterator, KeysView, Mapping, Sequence, ValuesView
+from os import PathLike
+from types import EllipsisType
+from typing import Any, Protocol, Self, TypeAlias, TypeVar, overload, runtime_checkable
+
+from .core_types import BlockReport, Columns, Correlation, LineFormat, Survey
+
+Emission: TypeAlias = "Mapping[str, Any] | Record"
+StrPath = str | PathLike[str]
+Item_co = TypeVar("Item_co", covariant=True)
+
+
+@runtime_checkable
+class Record(Protocol):
+    """A read-only JSON object, and a `Mapping`. Its objects and arrays are handles too, and it equals a plain dict."""
+
+    def __getitem__(self, name: str, /) -> Any: ...
+    def __iter__(self) -> Iterator[str]: ...
+    def __len__(self) -> int: ...
+    def __contains__(self, name: object, /) -> bool: ...
+    @overload
+    def get(self, name: str, /) -> Any: ...
+    @overload
+    def get(self, name: str, default: Any, /) -> Any: ...
+    def keys(self) -> KeysView[str]: ...
+    def values(self) -> ValuesView[Any]: ...
+    def items(self) -> ItemsView[str, Any]: ...
+    def to_dict(self) -> dict[str, Any]:
+        """A deep copy in plain values."""
+
+    def to_json(self) -> bytes:
+        """The wire spelling."""
+
+
+@runtime_checkable
+class WaveTuple(Protocol):
+    """One committed tuple."""
+
+    @property
+    def offset(self) -> int: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def key(self) -> str | None: ...
+    @property
+    def payload(self) -> Record: ...
+    @property
+    def fact_type(self) -> str | None:
+        """`payload["factType"]` of a fact; None for other kinds."""
+
+    @property
+    def data(self) -> Record | None:
+        """`payload["data"]` of a fact; None for other kinds."""
+
+    @property
+    def wire_size(self) -> int:
+        """The bytes of its line, newline included, found without spelling it out."""
+
+    def to_dict(self) -> dict[str, Any]: ...
+    def to_json(self) -> bytes:
+        """Its line, without the newline."""
+
+    def reply(self, fact_type: str, members: Mapping[str, Any]) -> Record:
+        """The emission of a fact on this intention's key, whose data is its owner and uid and then `members`."""
+
+
+class Rows(Protocol[Item_co]):
+    """An immutable `Sequence` of tuples or emissions. It equals any list or view of equal items."""
+
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Item_co]: ...
+    @overload
+    def __getitem__(self, index: int) -> Item_co: ...
+    @overload
+    def __getitem__(self, index: slice) -> Self: ...
+    @property
+    def wire_size(self) -> int:
+        """The bytes of all its lines, found without spelling them out."""
+
+    def select(
+        self,
+        *,
+        kind: str | None = None,
+        fact_type: str | Collection[str] | None = None,
+        key: str | EllipsisType | None = ...,
+    ) -> Self:
+        """The items that pass every filter given. `key=None` is the null key."""
+
+    def count_types(self) -> dict[str, int]:
+        """Facts by type, in order of first appearance."""
+
+    def split(self, max_bytes: int) -> list[Self]:
+        """Consecutive parts, each as long as fits in `max_bytes` of lines, and at least one item."""
+
+    def spell_into(self, buffer: bytearray) -> int:
+        """Put the lines at the start of `buffer`, which grows if it must, and return their length."""
+
+    def to_jsonl(self) -> bytes: ...
+
+
+@runtime_checkable
+class LogView(Rows[WaveTuple], Protocol):
+    """Some tuples of a log, fixed when the view was made."""
+
+    def columns(self, *names: str) -> Columns:
+        """The named columns, or all. Key codes hold across a log; others follow first appearance here."""
+
+    def write(self, path: StrPath, *, overwrite: bool = False) -> None: ...
+
+
+@runtime_checkable
+class Log(LogView, Protocol):
+    """The whole log, which grows while its machine runs. Slices and selections are `LogView`s."""
+
+    @property
+    def nbytes(self) -> int:
+        """Bytes in use: values, index and keys."""
+
+    @property
+    def torn_tail(self) -> bytes:
+        """The unfinished last line that `read_log` left out, if there was one."""
+
+    def survey(self, *, key: str | EllipsisType | None = ..., limit: int | None = None) -> Survey:
+        """Replay the log through its own topology. `limit` bounds the entries of each state."""
+
+    def correlate(self, *, faults: bool = True, limit: int | None = None, pairs: bool = True) -> Correlation:
+        """Join each intention to its terminal answer. `limit` bounds the faults listed.
+
+        Without `pairs`, `intentions` and `terminals` are left empty, and take no memory.
+        """
+
+
+@runtime_checkable
+class Facts(Rows[Record], Protocol):
+    """Checked emissions with no Python object each, for `run`, `settle` and `feed`."""
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        """How many lines of each undeclared type were passed over."""
+
+    def partition(self, count: int) -> list[Self]:
+        """Split by key: with h the 64-bit FNV-1a of its wire spelling, `(h ^ h >> 32) % count`."""
+
+    def by_key(self) -> dict[str | None, Self]:
+        """The facts of each key, in order of first appearance."""
+
+
+class Parser(Protocol):
+    """Turns blocks of lines into rows of its `Loader`. Each thread takes one of its own."""
+
+    def parse(self, block: bytes | bytearray | memoryview) -> None:
+        """Check whole lines, of which the last may lack its newline. Parsers may do this at once."""
+
+    def commit(self) -> BlockReport:
+        """Append what `parse` just took. Commits go one at a time, in the order of the blocks."""
+
+
+class Loader(Protocol):
+    """Builds one `Log` or one `Facts` from lines."""
+
+    def parser(self) -> Parser: ...
+    def log(self, torn_tail: bytes = b"") -> Log: ...
+    def facts(self) -> Facts: ...
+
+
+class Processor(Protocol):
+    def apply(self, tuple_: WaveTuple, /) -> Iterable[Emission] | None: ...
+
+
+class KnotExecutor(Protocol):
+    """One clew of a strategy written in Python (Volume 05 §1)."""
+
+    def matches(self, fact: WaveTuple, /) -> bool: ...
+    def wind(self, fact: WaveTuple, /) -> Iterable[Emission] | None: ...
+    def test(self) -> bool: ...
+    def understanding(self) -> Any: ...
+    def reset(self) -> None: ...
+
+
+ProcessorLike = Processor | Callable[[WaveTuple], Iterable[Emission] | None]
+Strategy = Callable[[str, Any], KnotExecutor]  # (knot id, config) -> a fresh clew
+Integrator = Callable[[list[str]], Mapping[str, Any]]  # slot texts -> {"state", "grade"}
+
+
+class Programme(Protocol):
+    """A pipeline's records, compiled once and shared by its engines."""
+
+
+class Claim(Protocol):
+    """A swept tuple of a claimed type, and where in its wave it stands."""
+
+    @property
+    def tuple(self) -> WaveTuple: ...
+    def miscorrelation(self, answer: list[Any]) -> str | None:
+        """Why `answer` is not an answer to this tuple, or None."""
+
+
+class Feed(Protocol):
+    """Checked facts, of which `remaining` are not yet committed."""
+
+    @property
+    def remaining(self) -> int: ...
+
+
+class Engine(Protocol):
+    """The propagation loop, the topology and the membrane's cursor over one log.
+
+    A call made while another runs is a `UsageError`. A call that finds an interrupted run finishes
+    it first. After a defect in propagation, every call that would commit is a `Defect`.
+    """
+
+    # When set to a list, it gains (start, stop) for each batch of two or more seeds or answers,
+    # before that batch is visible in the log.
+    batches: list[tuple[int, int]] | None
+
+    @property
+    def log(self) -> Log: ...
+    @property
+    def quiescent(self) -> bool: ...
+    @property
+    def stopped(self) -> BaseException | None: ...
+    @property
+    def pending(self) -> int:
+        """Tuples of a claimed type that `next_claim` has not yet handed out."""
+
+    def run(self, seeds: Iterable[Emission]) -> LogView:
+        """Append all the seeds or none, propagate to quiescence, and return what was committed."""
+
+    def stage(self, facts: Iterable[Emission]) -> Feed:
+        """Check all the facts and commit none."""
+
+    def advance(self, feed: Feed, most: int) -> None:
+        """Run up to `most` facts one by one, stopping after any that leaves a claim pending."""
+
+    def next_claim(self) -> Claim | None:
+        """Move the membrane's cursor to the next tuple of a claimed type."""
+
+    def answer(self, claim: Claim, emissions: Iterable[Emission]) -> None:
+        """As `run`, for the world's answer to a claim."""
+
+    def survey(self, *, key: str | EllipsisType | None = ..., limit: int | None = None) -> Survey:
+        """As `Log.survey`, from the live registers. With a key, it takes time for that key alone."""
+
+
+AnyProgramme = Programme  # inside Core, the name is that of a method
+
+
+class Core(Protocol):
+    """A module that is a core: `nest_fast._core` or `nest_fast.reference.core`."""
+
+    def Programme(self, records: Iterable[Emission]) -> AnyProgramme: ...
+    def Loader(self, line_format: LineFormat, scratch: str | None = None, lenient: bool = False) -> Loader:
+        """`scratch` is a folder for what outgrows private memory.
+
+        Unless `lenient`, a block is read only as far as its first fault.
+        """
+
+    def Engine(
+        self,
+        programme: AnyProgramme | None = None,
+        processors: Sequence[ProcessorLike] = (),
+        strategies: Mapping[str, Strategy] | None = None,
+        integrator: Integrator | None = None,
+        claims: Collection[str] = (),
+        loop_limit: int = ...,
+        scratch: str | None = None,
+        history: Log | None = None,
+    ) -> Engine:
+        """Commit and propagate the programme; or, given a freshly loaded `history`, carry it on.
+
+        A history is replayed with nothing claimed, each derived tuple is checked against it, and
+        those that it lacks at its end are committed. Only they can be claimed.
+        """

@@ -1,0 +1,1 @@
+"""The propagation loop and its units."""

@@ -1,0 +1,260 @@
+"""The propagation loop (Volume 02 §7) and the membrane's cursor (Volume 03 §7) over one log."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import wraps
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from ...core_types import Survey
+from ...errors import Defect
+from ...limits import DEFAULT_LOOP_LIMIT
+from ...rules import defects
+from ...rules.answers import miscorrelation
+from ...rules.processor_laps import ProcessorStations
+from ..json.wire import Row
+from ..log.facts import rows_of
+from ..log.handles import WaveTuple
+from ..log.log import Log, LogView, storage_of
+from .guard import Cause, Loops, seed_cause
+from .history import retrace
+from .interrupts import Change
+from .survey import survey
+from .topology import Topology
+from .turn import Batch, Turn, answers
+
+if TYPE_CHECKING:
+    from ...protocol import Emission, Integrator, ProcessorLike, Strategy
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+# Any loop through these passes the knot that led to them, where it is counted.
+_INTENTIONS = ("inference.request", "service.request")
+
+
+class Programme:
+    """A pipeline's records, checked once and shared by its engines."""
+
+    def __init__(self, records: Iterable[Emission]) -> None:
+        self._rows = rows_of(records)
+
+
+class Claim:
+    """A swept tuple of a claimed type, and where in its wave it stands."""
+
+    def __init__(self, row: Row, offset: int, cause: Cause) -> None:
+        self._row = row
+        self._offset = offset
+        self._cause = cause
+
+    @property
+    def tuple(self) -> WaveTuple:
+        return WaveTuple(self._row, self._offset)
+
+    def miscorrelation(self, answer: list[Any]) -> str | None:
+        """Why `answer` is not an answer to this tuple, or None."""
+        return miscorrelation(self.tuple, answer)
+
+
+class Feed:
+    """Checked facts, of which `remaining` are not yet committed."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        self._rows = deque(rows)
+
+    @property
+    def remaining(self) -> int:
+        return len(self._rows)
+
+
+def _alone(method: Method) -> Method:
+    """One call at a time.
+
+    A flag rather than a lock: Python handles neither a signal nor a thread switch between the test, the
+    assignment and the `try`, whereas Ctrl-C could land just after an `acquire` and leave the lock held.
+    """
+
+    @wraps(method)
+    def alone(engine: Engine, /, *arguments: Any, **options: Any) -> Any:
+        if engine._running:
+            raise defects.already_running()
+        engine._running = True
+        try:
+            return method(engine, *arguments, **options)
+        finally:
+            engine._running = False
+
+    return cast("Method", alone)
+
+
+def _committing(method: Method) -> Method:
+    """An error part-way through a change stops the engine for good (ruling 21)."""
+
+    @wraps(method)
+    def committing(engine: Engine, /, *arguments: Any, **options: Any) -> Any:
+        if engine._stopped is not None:
+            raise defects.stopped(engine._stopped) from engine._stopped
+        try:
+            return engine._change.holding_back_interrupts(lambda: method(engine, *arguments, **options))
+        except BaseException as error:
+            if engine._change.under_way:
+                engine._stopped = error
+            raise
+
+    return cast("Method", committing)
+
+
+class Engine:
+    """See `protocol.Engine`. The whole log stays in memory, so `scratch` goes unused."""
+
+    def __init__(
+        self,
+        programme: Programme | None = None,
+        processors: Sequence[ProcessorLike] = (),
+        strategies: Mapping[str, Strategy] | None = None,
+        integrator: Integrator | None = None,
+        claims: Collection[str] = (),
+        loop_limit: int = DEFAULT_LOOP_LIMIT,
+        scratch: str | None = None,
+        history: Log | None = None,
+    ) -> None:
+        self.batches: list[tuple[int, int]] | None = None
+        self._log = Log([]) if history is None else history
+        self._rows = storage_of(self._log)
+        self._topology = Topology(dict(strategies or {}), integrator)
+        self._processors: list[Callable[[WaveTuple], Any]] = [getattr(each, "apply", each) for each in processors]  # type: ignore[arg-type]
+        self._stations = ProcessorStations(len(self._processors))
+        self._claimed_types = frozenset(claims)
+        self._claims: deque[Claim] = deque()
+        self._loops = Loops(loop_limit)
+        self._causes: deque[Cause] = deque()  # of the tuples from the cursor on
+        self._served = 0  # how many of the topology and the processors have had the tuple at the cursor
+        self._running = False
+        self._change = Change()
+        self._stopped: BaseException | None = None
+        if history is not None:
+            seeds = retrace(self._rows, self._topology, self._reapply)
+        else:
+            seeds = [] if programme is None else programme._rows
+        self._start(seeds)
+
+    @property
+    def log(self) -> Log:
+        return self._log
+
+    @property
+    def quiescent(self) -> bool:
+        return not self._causes
+
+    @property
+    def stopped(self) -> BaseException | None:
+        return self._stopped
+
+    @property
+    def pending(self) -> int:
+        """Tuples of a claimed type that `next_claim` has not yet handed out."""
+        return len(self._claims)
+
+    @_alone
+    @_committing
+    def run(self, seeds: Iterable[Emission]) -> LogView:
+        """Append all the seeds or none, propagate to quiescence, and return what was committed."""
+        rows, start = rows_of(seeds), len(self._rows)
+        self._propagate()
+        self._loops.batch_spent = 0
+        self._start(rows)
+        return self._log[start:]
+
+    @_alone
+    @_committing
+    def stage(self, facts: Iterable[Emission]) -> Feed:
+        """Check all the facts and commit none."""
+        return Feed(rows_of(facts))
+
+    @_alone
+    @_committing
+    def advance(self, feed: Feed, most: int) -> None:
+        """Run up to `most` facts one by one, stopping after any that leaves a claim pending."""
+        self._propagate()
+        for _ in range(min(most, feed.remaining)):
+            self._loops.batch_spent = 0
+            self._change.begin()
+            self._start([feed._rows.popleft()])
+            if self._claims:
+                break
+
+    @_alone
+    def next_claim(self) -> Claim | None:
+        """Move the membrane's cursor to the next tuple of a claimed type."""
+        return self._claims.popleft() if self._claims else None
+
+    @_alone
+    @_committing
+    def answer(self, claim: Claim, emissions: Iterable[Emission]) -> None:
+        """As `run`, for the world's answer to a claim."""
+        rows, cause = rows_of(emissions), claim._cause.through_world()
+        self._propagate()
+        claimed_type = claim._row.payload["factType"]
+        if rows and claimed_type not in _INTENTIONS:
+            self._change.begin()
+            cause = self._loops.step(cause, defects.controller_label(claimed_type), claim._row.payload_size)
+        self._start(rows, cause)
+
+    @_alone
+    def survey(self, *, key: str | EllipsisType | None = ..., limit: int | None = None) -> Survey:
+        """As `Log.survey`, from the live registers. With a key, it takes time for that key alone."""
+        return survey(self._topology, key, limit)
+
+    def _start(self, seeds: list[Row], cause: Cause | None = None) -> None:
+        """Commit a batch and propagate it. With no `cause`, each seed begins a wave of its own."""
+        self._change.begin()
+        if self.batches is not None and len(seeds) > 1:
+            self.batches.append((len(self._rows), len(self._rows) + len(seeds)))
+        self._append([(row, seed_cause()) for row in seeds] if cause is None else answers(seeds, cause))
+        self._change.end()
+        self._propagate()
+
+    def _append(self, batch: Batch) -> None:
+        self._causes += [cause for _, cause in batch]
+        self._rows += [row for row, _ in batch]  # at once, so that no reader sees part of a batch
+
+    def _propagate(self) -> None:
+        """Move the cursor to the end of the log, from wherever an interrupt may have left it."""
+        while self._causes:
+            offset = len(self._rows) - len(self._causes)
+            row, cause = self._rows[offset], self._causes[0]
+            while self._served <= len(self._processors):
+                self._append(self._serve(self._served, Turn(row, offset, cause, self._loops)))
+                self._served += 1
+                self._change.end()
+            self._change.begin()
+            if row.fact_type in self._claimed_types:
+                self._claims.append(Claim(row, offset, cause))
+            self._causes.popleft()
+            self._served = 0
+            self._change.end()
+
+    def _serve(self, place: int, turn: Turn) -> Batch:
+        """What the topology (place 0) or a processor derives from a tuple. This begins a change."""
+        if place == 0:
+            self._change.begin()
+            self._topology.apply(turn)
+            return turn.batch
+        try:
+            with turn.calling(defects.processor_label(place - 1)):
+                emissions = self._processors[place - 1](WaveTuple(turn.row, turn.offset))
+                rows = [] if emissions is None else rows_of(emissions)
+        except Defect:
+            self._change.begin()  # whereas an interrupt here harms nothing: the tuple is delivered again
+            raise
+        self._change.begin()
+        if rows:
+            station = self._stations.number(place - 1, turn.row.fact_type or turn.row.kind)
+            turn.attribute(self._stations.labels[station], rows)
+        return turn.batch
+
+    def _reapply(self, row: Row, offset: int) -> Iterator[Row]:
+        for place in range(1 + len(self._processors)):
+            yield from (derived for derived, _ in self._serve(place, Turn(row, offset, seed_cause(), Loops(None))))

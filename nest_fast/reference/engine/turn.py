@@ -1,0 +1,58 @@
+"""One tuple's turn in the topology, and the batch that the units derive from it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ...limits import MAX_DEPTH, MAX_TUPLE_BYTES
+from ...rules import defects
+from ...rules.envelope import FACT, KNOT_READY
+from ..json.wire import Row, measure, share, spelled
+from .guard import Cause, Loops
+
+Batch = list[tuple[Row, Cause]]
+
+
+def answers(rows: list[Row], cause: Cause) -> Batch:
+    return [(row, cause.answered(row.payload_size)) for row in rows]
+
+
+class Turn:
+    def __init__(self, row: Row, offset: int, cause: Cause, loops: Loops) -> None:
+        self.row = row
+        self.offset = offset
+        self.cause = cause
+        self.batch: Batch = []
+        self._loops = loops
+
+    def step(self, cause: Cause, label: str, charge: bool = True) -> Cause:
+        return self._loops.step(cause, label, self.row.payload_size, charge)
+
+    def attribute(self, label: str, rows: list[Row]) -> Cause:
+        """Add what Python code returned to the batch, with its station as their cause."""
+        cause = self.step(self.cause.through_world(), label)
+        self.batch += answers(rows, cause)
+        return cause
+
+    def derive_fact(self, label: str, cause: Cause, fact_type: str, data: dict[str, Any]) -> None:
+        self.derive(label, cause, FACT, {"factType": fact_type, "data": data})
+
+    def derive_readiness(self, label: str, cause: Cause, knot_id: str, understanding: Any) -> None:
+        self.derive(label, cause, KNOT_READY, {"knotId": knot_id, "understanding": share(understanding)})
+
+    def derive(self, label: str, cause: Cause, kind: str, payload: dict[str, Any]) -> None:
+        """Add a tuple on this turn's key to the batch, unless it could not be read back."""
+        size, depth = measure(payload)
+        if depth > MAX_DEPTH or len(spelled(self.row.key)) + size > MAX_TUPLE_BYTES:
+            raise defects.oversized(label, self.offset, depth > MAX_DEPTH, cause.account.cycle)
+        self.batch.append((Row(kind, self.row.key, payload, size), cause))
+
+    @contextmanager
+    def calling(self, label: str) -> Iterator[None]:
+        """Around a user's code, whose failure is a defect."""
+        try:
+            yield
+        except Exception as error:
+            raise defects.callback_failed(label, self.offset, error) from error

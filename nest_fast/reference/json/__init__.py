@@ -1,0 +1,1 @@
+"""Values, and their one spelling."""

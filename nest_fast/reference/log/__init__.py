@@ -1,0 +1,1 @@
+"""The log, and what Python sees of it."""

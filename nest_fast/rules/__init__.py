@@ -1,0 +1,1 @@
+"""What both cores check, and the words in which they refuse."""

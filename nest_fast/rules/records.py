@@ -1,0 +1,232 @@
+"""Registration records (Volume 04 §2), checked and reduced to what a core needs to build a unit.
+
+Members that the specification does not name are ignored, and an optional member that is null is absent.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import ceil
+from typing import Any, Literal, NamedTuple
+
+from ..limits import MAX_UNIT_PARTS
+from .conditions import parse_condition
+from .values import describe, quote, spell
+
+_LARGEST_BUDGET = (1 << 63) - 1  # no counter gets this far, and it fits a native integer
+_NUMBER = (int, float)
+
+
+class InvalidRecord(Exception):
+    """A registration that no unit can be built from."""
+
+
+class Clause(NamedTuple):
+    field: str
+    equals: bool  # False for `not_equals`
+    value: Any
+
+
+class Rule(NamedTuple):
+    slot: str
+    fact_type: str
+    append: bool
+    field: str | None
+    where: tuple[Clause, ...]
+
+
+class KnotSpec(NamedTuple):
+    id: str
+    mode: Literal["deterministic", "local", "through_world"]
+    rules: tuple[Rule, ...]
+    resets: bool
+    condition: tuple[tuple[str, bool], ...]  # (slot, must be present); deterministic knots only
+    evaluate: bool
+    questions: list[str]
+    threshold: int | float
+    lane: str | None
+    budget: int | None
+
+
+class EmitSpec(NamedTuple):
+    id: str
+    knot: str
+    writes: str
+
+
+class OperatorSpec(NamedTuple):
+    id: str
+    on: str | None
+    on_as: str
+    demands: tuple[tuple[str, str], ...]  # (scope name, knot)
+    gates: tuple[tuple[str, int | float], ...]  # (scope name, least grade)
+    instruction: str
+    schema: dict[str, Any] | None
+    emit: dict[str, Any]
+
+
+def parse_knot(payload: dict[str, Any]) -> KnotSpec:
+    """The knot that a `sys.knot.defined` payload of a bundled strategy defines."""
+    knot_id, strategy = payload["id"], payload["strategy"]
+    try:
+        if strategy == "deterministic":
+            return _deterministic(knot_id, _Object(payload, "").child("config"))
+        if strategy == "semantic_evaluator":
+            return _semantic(knot_id, _Object(payload, "").child("config"))
+        raise InvalidRecord(f"unknown strategy {quote(strategy)}")
+    except InvalidRecord as error:
+        raise InvalidRecord(f"knot {quote(knot_id)}: {error}") from None
+
+
+def parse_descriptor(payload: dict[str, Any]) -> EmitSpec | OperatorSpec:
+    """The descriptor that a `sys.descriptor.defined` payload defines."""
+    record = _Object(payload, "")
+    try:
+        if payload.get("operator") is not None:
+            return _operator(payload["id"], record.child("operator"))
+        knot, writes = record.need("subscribesTo", str), record.child("actionConfig").need("writes", str)
+        if writes == "inference.response":
+            raise InvalidRecord("it cannot write inference.response, which needs a state and a grade")
+        return EmitSpec(payload["id"], knot, writes)
+    except InvalidRecord as error:
+        raise InvalidRecord(f"descriptor {quote(payload['id'])}: {error}") from None
+
+
+def check_template(emit: dict[str, Any]) -> None:
+    """That an `emit` declaration with no `writes` has every part of an unfold. A bind passes it on unread."""
+    unfold = _Object(emit, "emit").child("unfold")
+    unfold.need("for_each", str)
+    unfold.child("knot")
+    head, close = unfold.child("head"), unfold.child("close")
+    head.need("writes", str)
+    head.child("data")
+    close.need("id", str)
+    close.child("demands_from_items")
+    close.child("service")
+
+
+def rejection(scope_name: str, grade: Any, min_grade: int | float) -> str:
+    """The reason of a `bind.rejected` (ruling 13). `grade` is `...` when there is none."""
+    return f"gate '{scope_name}': grade {_as_text(grade)} below {_as_text(min_grade)}"
+
+
+def _as_text(value: Any) -> str:
+    if value is ...:
+        return "undefined"
+    if type(value) is float and value.is_integer() and abs(value) < 1e21:
+        return str(int(value))
+    return value if type(value) is str else spell(value).decode()
+
+
+class _Object:
+    """An object of a record and the path to it, so that each complaint names its place."""
+
+    def __init__(self, members: Any, path: str) -> None:
+        if type(members) is not dict:
+            raise InvalidRecord(f"{path} must be an object, found {describe(members)}")
+        self.members: dict[str, Any] = members
+        self.path = path
+
+    def place(self, name: str) -> str:
+        return f"{self.path}.{name}" if self.path else name
+
+    def need(self, name: str, *types: type) -> Any:
+        if name not in self.members:
+            raise InvalidRecord(f"{self.place(name)} is missing")
+        value = self.members[name]
+        if type(value) not in types:
+            raise InvalidRecord(f"{self.place(name)} must be {describe(types[0]())}, found {describe(value)}")
+        return value
+
+    def optional(self, name: str, *types: type) -> Any:
+        return None if self.members.get(name) is None else self.need(name, *types)
+
+    def choice(self, name: str, *choices: str, required: bool = False) -> str:
+        """One of `choices`, of which the first is the default."""
+        value: str | None = self.need(name, str) if required else self.optional(name, str)
+        if value is not None and value not in choices:
+            raise InvalidRecord(f"{self.place(name)} must be one of {', '.join(choices)}, found {quote(value)}")
+        return value or choices[0]
+
+    def child(self, name: str) -> _Object:
+        return _Object(self.need(name, dict), self.place(name))
+
+    def children(self, name: str, *, required: bool = False) -> Iterator[_Object]:
+        items = self.need(name, list) if required else self.optional(name, list) or []
+        if len(items) > MAX_UNIT_PARTS:
+            raise InvalidRecord(f"{self.place(name)} has {len(items)} entries, past the limit of {MAX_UNIT_PARTS}")
+        return (_Object(item, f"{self.place(name)}[{index}]") for index, item in enumerate(items))
+
+
+def _deterministic(knot_id: str, config: _Object) -> KnotSpec:
+    wind = config.child("wind")
+    rules = _rules(wind)
+    slots: dict[str, None] = {}
+    for rule in rules:
+        if rule.slot in slots:
+            raise InvalidRecord(f"two collect rules fill the slot {quote(rule.slot)}")
+        slots[rule.slot] = None
+    condition, faults = parse_condition(config.need("condition", str), slots)
+    if faults:
+        raise InvalidRecord(faults[0])
+    return KnotSpec(knot_id, "deterministic", rules, _resets(wind), condition, True, [], 0, None, None)
+
+
+def _semantic(knot_id: str, config: _Object) -> KnotSpec:
+    wind, condition = config.child("wind"), config.child("condition")
+    questions = condition.need("questions", list)
+    if any(type(question) is not str for question in questions):
+        raise InvalidRecord(f"{condition.place('questions')} must hold only strings")
+    budget = wind.optional("budget", *_NUMBER)
+    if budget is not None and budget < 0:
+        raise InvalidRecord(f"{wind.place('budget')} must not be negative, found {budget}")
+    return KnotSpec(
+        id=knot_id,
+        mode="local" if wind.choice("integrate", "local", "through_world") == "local" else "through_world",
+        # To a semantic knot an empty field name is no field (refimpl 03 §4.2).
+        rules=tuple(rule._replace(field=rule.field or None) for rule in _rules(wind)),
+        resets=_resets(wind),
+        condition=(),
+        evaluate=condition.need("evaluate_understanding", bool),
+        questions=questions,
+        threshold=condition.need("threshold_grade", *_NUMBER),
+        lane=wind.optional("lane", str),
+        budget=None if budget is None else min(ceil(budget), _LARGEST_BUDGET),
+    )
+
+
+def _resets(wind: _Object) -> bool:
+    return wind.choice("reset", "on_ready", "never") == "on_ready"
+
+
+def _rules(wind: _Object) -> tuple[Rule, ...]:
+    return tuple(
+        Rule(
+            slot=rule.need("as", str),
+            fact_type=rule.need("match_type", str),
+            append=rule.choice("reduce", "append", "latest", "overwrite", required=True) == "append",
+            field=rule.optional("field", str),
+            where=tuple(
+                Clause(clause.need("field", str), operator == "equals", clause.members[operator])
+                for clause in rule.children("where")
+                for operator in ("equals", "not_equals")
+                if operator in clause.members
+            ),
+        )
+        for rule in wind.children("collect", required=True)
+    )
+
+
+def _operator(bind_id: str, operator: _Object) -> OperatorSpec:
+    service = operator.child("service")
+    on_as = operator.optional("on_as", str)
+    return OperatorSpec(
+        id=bind_id,
+        on=operator.optional("on", str),
+        on_as="activation" if on_as is None else on_as,
+        demands=tuple((demand.need("as", str), demand.need("knot", str)) for demand in operator.children("demands")),
+        gates=tuple((gate.need("scope", str), gate.need("min_grade", *_NUMBER)) for gate in operator.children("gates")),
+        instruction=service.need("instruction", str),
+        schema=service.optional("schema", dict),
+        emit=service.need("emit", dict),
+    )

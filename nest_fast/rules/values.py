@@ -1,0 +1,209 @@
+"""Which Python values are JSON (rulings 1 and 3), and how one is spelled on the wire (ruling 2)."""
+
+from __future__ import annotations
+
+import sys
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import accumulate
+from math import isfinite
+from operator import mul
+from typing import Any
+
+from ..limits import MAX_DEPTH, MAX_INTEGER, MAX_TUPLE_BYTES, MIN_INTEGER
+
+TOO_DEEP = f"nested deeper than {MAX_DEPTH} levels"
+TOO_LARGE = f"larger than {MAX_TUPLE_BYTES >> 20} MiB when written"
+# Nothing outgrows its least size by more: a control character is 6 bytes for 1, and a float 24 for 3.
+WIDEST_SPELLING = 8
+_SHOWN_CHARACTERS = 80
+_JSON_NAMES = {
+    dict: "an object",
+    list: "an array",
+    str: "a string",
+    int: "a number",
+    float: "a number",
+    bool: "a boolean",
+    type(None): "null",
+}
+
+
+class Refusal(Exception):
+    """The value at `path` cannot be part of a payload."""
+
+    def __init__(self, path: str, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path = path
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}"
+
+
+class ArrayHandle(Sequence[Any]):
+    """A read-only JSON array of either core."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def to_list(self) -> list[Any]:
+        """A deep copy in plain values."""
+
+
+def plain_value(value: object, path: str = "$", depth: int = 0) -> Any:
+    """A copy of `value` in exact built-in types. `depth` levels of its payload lie above it."""
+    return measured_copy(value, path, depth)[0]
+
+
+def measured_copy(value: object, path: str, depth: int) -> tuple[Any, int]:
+    """`plain_value`, and the least size that its spelling can have."""
+    copier = _Copier()
+    try:
+        return copier.copy(value, depth), copier.least_size
+    except Refusal as refusal:
+        raise Refusal(path + refusal.path, refusal.cause) from None
+    except _TooLarge:
+        raise Refusal(path, TOO_LARGE) from None
+
+
+def _open_handle(handle: Any) -> Any:
+    return handle.to_list() if isinstance(handle, ArrayHandle) else handle.to_dict()
+
+
+def spell(value: object, open_handle: Callable[[Any], Any] = _open_handle) -> bytes:
+    """The wire spelling of a plain value or a handle."""
+    import orjson
+
+    try:
+        return orjson.dumps(value, default=open_handle)
+    except TypeError as error:  # orjson wraps whatever `default` raises, Ctrl-C included
+        raise (error.__cause__ or error) from None
+
+
+def is_number(value: object) -> bool:
+    """Whether a plain value is a JSON number, which a boolean is not."""
+    return type(value) is int or type(value) is float
+
+
+def describe(value: object) -> str:
+    """What a value is, for a message."""
+    return _JSON_NAMES.get(type(value)) or f"a value of type {type(value).__name__}"
+
+
+def quote(text: str) -> str:
+    """A user's text for a message: escaped, and cut short."""
+    return repr(text[:_SHOWN_CHARACTERS]) + ("..." if len(text) > _SHOWN_CHARACTERS else "")
+
+
+def member_path(name: str) -> str:
+    """The step of a path that leads to a member."""
+    return f".{name}" if len(name) <= _SHOWN_CHARACTERS and name.isidentifier() else f"[{quote(name)}]"
+
+
+class _TooLarge(Exception):
+    """No one place is at fault, so this gathers no path on its way up."""
+
+
+class _Copier:
+    """One walk over a value. A container met again is not walked again, so a bomb costs its size in memory."""
+
+    def __init__(self) -> None:
+        self.least_size = 0
+        self._deepest = 0
+        self._open: set[int] = set()
+        # id -> copy, least size, levels, and the original, which is held so that its id is not reused
+        self._copied: dict[int, tuple[Any, int, int, object]] = {}
+
+    def copy(self, value: object, depth: int) -> Any:
+        if isinstance(value, str):
+            return self._text(value)
+        if value is None or value is True or value is False:
+            self._count(4)
+            return value
+        if isinstance(value, int):
+            return self._integer(int.__int__(value))
+        if isinstance(value, float):
+            return self._float(float.__float__(value))
+        if isinstance(value, (dict, list, tuple, Mapping, ArrayHandle)):
+            return self._container(value, depth)
+        return self._numpy(value, depth)
+
+    def _count(self, size: int) -> None:
+        self.least_size += size
+        if self.least_size > MAX_TUPLE_BYTES:
+            raise _TooLarge
+
+    def _text(self, value: str) -> str:
+        text = value if type(value) is str else str.__str__(value)
+        try:
+            self._count(2 + len(text if text.isascii() else text.encode()))
+        except UnicodeEncodeError as error:
+            raise Refusal("", f"a lone surrogate (U+{ord(text[error.start]):04X}) is not Unicode text") from None
+        return text
+
+    def _integer(self, value: int) -> int:
+        if not MIN_INTEGER <= value <= MAX_INTEGER:
+            raise Refusal("", "an integer beyond 64 bits cannot be kept exactly; give it as a string")
+        self._count(len(str(value)))
+        return value
+
+    def _float(self, value: float) -> float:
+        if not isfinite(value):
+            raise Refusal("", f"{'NaN' if value != value else 'infinity'} is not JSON: a number must be finite")
+        self._count(3)
+        return value
+
+    def _container(self, value: Mapping[Any, Any] | Sequence[Any], depth: int) -> Any:
+        identity = id(value)
+        if identity in self._copied:
+            copied, size, levels, _ = self._copied[identity]
+            if depth + levels <= MAX_DEPTH:  # else walk it again, to find the place that is too deep
+                self._count(size)
+                self._deepest = max(self._deepest, depth + levels)
+                return copied
+        if identity in self._open:
+            raise Refusal("", "a cycle: this value contains itself")
+        if depth >= MAX_DEPTH:
+            raise Refusal("", TOO_DEEP)
+        size_before, deepest_before = self.least_size, self._deepest
+        self._deepest = depth + 1
+        self._count(1 + len(value))  # the brackets and commas
+        self._open.add(identity)
+        copied = self._members(value, depth + 1) if isinstance(value, Mapping) else self._items(value, depth + 1)
+        self._open.remove(identity)
+        self._copied[identity] = (copied, self.least_size - size_before, self._deepest - depth, value)
+        self._deepest = max(self._deepest, deepest_before)
+        return copied
+
+    def _members(self, members: Mapping[Any, Any], depth: int) -> dict[str, Any]:
+        copied = {}
+        for name, member in members.items():
+            if not isinstance(name, str):
+                raise Refusal("", f"a member name must be a string, found {describe(name)}")
+            try:
+                exact_name = self._text(name)
+                copied[exact_name] = self.copy(member, depth)
+            except Refusal as refusal:
+                raise Refusal(member_path(str.__str__(name)) + refusal.path, refusal.cause) from None
+        return copied
+
+    def _items(self, items: Iterable[Any], depth: int) -> list[Any]:
+        copied: list[Any] = []
+        try:
+            for item in items:
+                copied.append(self.copy(item, depth))
+        except Refusal as refusal:
+            raise Refusal(f"[{len(copied)}]{refusal.path}", refusal.cause) from None
+        return copied
+
+    def _numpy(self, value: Any, depth: int) -> Any:
+        numpy = sys.modules.get("numpy")  # a NumPy value cannot exist before NumPy is imported
+        if numpy is None or not isinstance(value, (numpy.generic, numpy.ndarray)):
+            raise Refusal("", f"{describe(value)} is not JSON")
+        if value.dtype.kind not in "biuf":
+            raise Refusal("", f"a NumPy value of dtype {value.dtype} is not JSON: only numbers and booleans are")
+        if isinstance(value, numpy.floating):
+            return self._float(float(value))  # `tolist` leaves a long double as it is
+        if 2 * max(accumulate(value.shape, mul), default=0) > MAX_TUPLE_BYTES:
+            raise _TooLarge  # before `tolist`, since a broadcast array takes no memory
+        return self.copy(value.tolist(), depth)
