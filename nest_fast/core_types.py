@@ -68,7 +68,7 @@ class LineFault(NamedTuple):
     """A line that breaks the format. `line` counts from 0 within the block that was parsed."""
 
     line: int
-    position: int  # how many tuples the log held when the line was met
+    position: int  # where the log stopped when the line was met
     offset: int | None  # the offset that the line states, if it states one
     cause: str
     kept: bool  # only its offset is wrong, so the tuple is in the log, at `position`

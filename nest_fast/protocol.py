@@ -117,7 +117,18 @@ class LogView(Rows[WaveTuple], Protocol):
 
 @runtime_checkable
 class Log(LogView, Protocol):
-    """The whole log, which grows while its machine runs. Slices and selections are `LogView`s."""
+    """The whole log, which grows while its machine runs. Slices and selections are `LogView`s.
+
+    `log[n]` and `log[a:b]` go by offset. A slice leaves out what is before `start`, as it does what is past `stop`.
+    """
+
+    @property
+    def start(self) -> int:
+        """The first offset."""
+
+    @property
+    def stop(self) -> int:
+        """The offset that the next tuple will have."""
 
     @property
     def nbytes(self) -> int:
@@ -256,8 +267,10 @@ class Core(Protocol):
     """A module that is a core: `nest_fast._core` or `nest_fast.reference.core`."""
 
     def Programme(self, records: Iterable[Emission]) -> AnyProgramme: ...
-    def Loader(self, line_format: LineFormat, scratch: str | None = None, lenient: bool = False) -> Loader:
-        """`scratch` is a folder for what outgrows private memory.
+    def Loader(
+        self, line_format: LineFormat, scratch: str | None = None, lenient: bool = False, start: int = 0
+    ) -> Loader:
+        """`scratch` is a folder for what outgrows private memory, and `start` the first offset of a log.
 
         Unless `lenient`, a block is read only as far as its first fault.
         """

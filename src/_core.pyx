@@ -36,7 +36,8 @@ from intrinsics cimport (
 )
 
 import os
-from collections.abc import ItemsView, KeysView, Mapping, Sequence, ValuesView
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
 from nest_fast.rules import defects
@@ -49,6 +50,7 @@ from nest_fast.rules.records import EmitSpec, InvalidRecord, parse_descriptor, p
 from nest_fast.core_types import (
     COLUMN_TYPES, KINDS, BlockReport, Columns, Correlation, LineFault, OpenState, Survey,
 )
+from nest_fast.rules.indexing import index_in, indexes_from
 from nest_fast.rules.processor_laps import ProcessorStations
 from nest_fast.rules.values import TOO_LARGE, ArrayHandle, plain_value
 
@@ -75,6 +77,7 @@ include "log/tape.pxi"
 include "log/handles.pxi"
 include "log/columns.pxi"
 include "log/correlation.pxi"
+include "log/rows.pxi"
 include "log/log.pxi"
 include "log/facts.pxi"
 

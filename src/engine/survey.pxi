@@ -1,13 +1,10 @@
 # What is open in a topology (ruling 18): from live registers, or from those that a replay rebuilds.
 
-cdef enum:
-    LONG_ROWS = 1 << 16  # a stretch without the GIL, after which Ctrl-C is answered
-
 cdef tuple STATES = ("absorbed", "open_rendezvous", "stalled", "waiting")
 
 
 cdef Topology replayed(Tape tape):
-    cdef size_t offset = 0, stop, length = tape.published()
+    cdef size_t offset = tape.base, stop, length = tape.published()
     cdef Topology topology = new_topology(new_wave(tape, OBSERVING, None))
     while offset < length:
         stop = min(offset + LONG_ROWS, length)

@@ -4,9 +4,9 @@
 # wrong, goes through `checked_emission` first.
 
 cdef struct FactParts:  # borrowed from the emission
-    PyObject* key
-    PyObject* fact_type
-    PyObject* data
+    PyObject* key  # a str or None
+    PyObject* fact_type  # a str
+    PyObject* data  # not yet checked
 
 
 cdef inline bint take_apart(PyObject* emission, FactParts* parts) noexcept:
@@ -57,8 +57,8 @@ cdef inline bint ordinary_row(Tape tape, Buffer buffer, PyObject* emission, Row*
     cdef Value data = text_value(buffer.start + data_start, buffer.size - data_start, depth)
     if same_text(&name, INFERENCE_RESPONSE) and not is_valid_response(&data):
         return False
-    data.at = tape.values.keep(<const char*>data.at, data.size)
     row[0] = make_row(FACT, tape.intern_name(name), tape.keys.intern(key, tape.values), data)
+    keep_row(tape.values, row)
     return True
 
 

@@ -1,7 +1,7 @@
 # The envelope of one line, in any member order and spacing. As the scanner does, this declines
 # whatever is rare or wrong, by returning NULL.
 
-cdef enum:  # members met so far
+cdef enum LineMember:
     HAS_KIND = 1
     HAS_KEY = 2
     HAS_PAYLOAD = 4
@@ -15,11 +15,11 @@ cdef enum:  # members met so far
 
 cdef struct Line:  # its texts are in the scanner's output
     int kind  # with WHOLE where it applies
-    int members
-    Text key
-    Text name
-    Value value
-    int64_t offset
+    int members  # the LineMembers met so far
+    Text key  # empty if a plain record has none that will do
+    Text name  # the fact type or the knot id
+    Value value  # as a row's
+    int64_t offset  # the one that it states, or -1
 
 
 cdef const Text* NO_VALUE = constant(CONSTANTS, b"\n")
@@ -34,28 +34,28 @@ cdef inline const char* after_colon(const char* at) noexcept nogil:
     return skip_space(at + 1)
 
 
-cdef inline Cursor scan_text(const char* source, char* out, Text* text) noexcept nogil:
+cdef inline Scan scan_text(const char* source, char* out, Text* text) noexcept nogil:
     if source[0] != c'"':
         return declined()
-    cdef Cursor after = scan_string(source, out)
+    cdef Scan after = scan_string(source, out)
     if after.source != NULL:
         text[0] = Text(out, after.out - out, 0)
     return after
 
 
-cdef inline Cursor scan_body(Scanner* scanner, const char* source, char* out, int level, Value* body) noexcept nogil:
+cdef inline Scan scan_body(Scanner* scanner, const char* source, char* out, int level, Value* body) noexcept nogil:
     scanner.depth = level
     scanner.name_count = 0
-    cdef Cursor after = scan_value(scanner, source, out, level)
+    cdef Scan after = scan_value(scanner, source, out, level)
     if after.source != NULL:
         body[0] = text_value(out, after.out - out, scanner.depth - level)
     return after
 
 
-cdef inline Cursor scan_data(Scanner* scanner, const char* source, char* out, Value* data) noexcept nogil:
+cdef inline Scan scan_data(Scanner* scanner, const char* source, char* out, Value* data) noexcept nogil:
     """A publication repeats the readiness before it. Comparing is quicker than scanning, and they can share."""
     cdef const Value* known = &scanner.publication[1].value
-    cdef Cursor after
+    cdef Scan after
     cdef const char* repeat
     if known.form != ABSENT and starts_with(source, b'{"triggeredBy":'):
         after = scan_body(scanner, source + 15, out, 2, &scanner.publication[0].value)
@@ -64,12 +64,12 @@ cdef inline Cursor scan_data(Scanner* scanner, const char* source, char* out, Va
             if known.size < scanner.source_end - repeat and repeat[known.size] == c'}':
                 if known.depth + 2 <= MAX_DEPTH and memcmp(repeat, known.at, known.size) == 0:
                     data[0] = object_over(scanner.publication, 2)
-                    return Cursor(repeat + known.size + 1, after.out)
+                    return Scan(repeat + known.size + 1, after.out)
     return scan_body(scanner, source, out, 1, data)
 
 
-cdef inline Cursor scan_payload(Scanner* scanner, const char* start, char* out, Line* line) noexcept nogil:
-    cdef Cursor at = Cursor(start, out)
+cdef inline Scan scan_payload(Scanner* scanner, const char* start, char* out, Line* line) noexcept nogil:
+    cdef Scan at = Scan(start, out)
     cdef int member
     if start[0] != c'{':
         return declined()
@@ -94,12 +94,12 @@ cdef inline Cursor scan_payload(Scanner* scanner, const char* start, char* out, 
         line.members |= member
         at.source = skip_space(at.source)
         if at.source[0] != c',':
-            return Cursor(at.source + 1, at.out) if at.source[0] == c'}' else declined()
+            return Scan(at.source + 1, at.out) if at.source[0] == c'}' else declined()
 
 
-cdef Cursor scan_whole_payload(Scanner* scanner, const char* start, char* out, Line* line) noexcept nogil:
+cdef Scan scan_whole_payload(Scanner* scanner, const char* start, char* out, Line* line) noexcept nogil:
     """One with members that we do not know, if they follow those that we do."""
-    cdef Cursor after = scan_body(scanner, start, out, 0, &line.value)
+    cdef Scan after = scan_body(scanner, start, out, 0, &line.value)
     cdef size_t position = 0
     cdef Text first, second
     cdef Value name, body
@@ -124,7 +124,7 @@ cdef inline const char* scan_envelope(
     Scanner* scanner, const char* source, char* out, bint stamped, Line* line
 ) noexcept nogil:
     """From the opening brace to just after the closing one."""
-    cdef Cursor at = Cursor(source, out)
+    cdef Scan at = Scan(source, out)
     cdef const char* end
     cdef int member
     line.kind = line.members = 0
@@ -177,9 +177,9 @@ cdef inline const char* scan_envelope(
     return at.source + 1
 
 
-cdef struct FieldPath:
-    const Text** names
-    size_t count
+cdef struct FieldPath:  # the way to a member of a plain record
+    const Text** names  # from the outside in
+    size_t count  # of `names`; zero if no field was named
     const Text* dotted  # flattened logs have it as one name
 
 
@@ -204,7 +204,7 @@ cdef inline const char* scan_record(
     Scanner* scanner, const char* source, char* out, const FieldPath* type_field, const FieldPath* key_field, Line* line
 ) noexcept nogil:
     """A plain record, which becomes the data of a fact. Its key is left empty if it has none that will do."""
-    cdef Cursor after = scan_body(scanner, source, out, 1, &line.value)
+    cdef Scan after = scan_body(scanner, source, out, 1, &line.value)
     if after.source == NULL:
         return NULL
     cdef Value fact_type = value_on(type_field, line.value), key = value_on(key_field, line.value)

@@ -1,17 +1,11 @@
 # Blocks of lines to a log, or to facts. Parsers work side by side, and commit in turn.
 
-cdef enum:
-    PREFETCH_ROWS = 8  # how far ahead to ask for a key's slot
-
-
 cdef struct Parsed:  # a line that waits for its block's commit
-    Value value  # already in the parser's arena
-    uint32_t key_start  # in the parser's `keys`
-    uint32_t key_size
-    uint32_t key_hash
-    uint32_t tag  # as a row's, but with the parser's own number for the name
-    uint32_t line
-    int64_t offset
+    Row row  # its value is in the parser's arena, its name has the parser's number, and its key is a place in `keys`
+    uint32_t key_size  # in bytes
+    uint32_t key_hash  # worked out beforehand, since commits go one at a time
+    uint32_t line  # within the block
+    int64_t offset  # the one that it states, or -1
 
 
 @cython.final
@@ -25,13 +19,11 @@ cdef class Loader:
     cdef bint committing
     cdef bint finished
     cdef int64_t expected_offset
-    cdef dict skipped
+    cdef object skipped  # a Counter, by fact type
 
-    def __cinit__(self, line_format, scratch=None, lenient=False):
-        self.tape = new_tape(scratch)
-        self.line_format = line_format
-        self.lenient = lenient
-        self.skipped = {}
+    def __cinit__(self, line_format, scratch=None, lenient=False, size_t start=0):
+        self.tape, self.expected_offset = new_tape(scratch, start), start
+        self.line_format, self.lenient, self.skipped = line_format, lenient, Counter()
 
     def parser(self):
         """One for each thread."""
@@ -44,9 +36,8 @@ cdef class Loader:
     def facts(self):
         self.finish()
         cdef Facts facts = Facts.__new__(Facts)
-        facts.tape = self.tape
-        facts.fixed = Stretch(NULL, 0, self.tape.length)
-        facts.skipped_by_type = self.skipped
+        facts.tape, facts.skipped_by_type = self.tape, dict(self.skipped)
+        facts.fixed = Stretch(NULL, self.tape.base, self.tape.length - self.tape.base)
         return facts
 
     cdef int finish(self) except -1:
@@ -201,21 +192,21 @@ cdef class Parser:
         if not self.stamped and same_text(&line.name, INFERENCE_RESPONSE):
             if line.kind & WHOLE or not is_valid_response(&line.value):
                 return False
-        cdef Value value = line.value
+        cdef Row row = make_row(line.kind, name, NULL_KEY, line.value)
         cdef Member* members
-        if value.form == TEXT:
-            value.at = self.values.keep(<const char*>value.at, value.size)
+        if row.value.form == TEXT:
+            keep_row(self.values, &row)
         else:
-            value.at = members = <Member*>memcpy(new_members(self.values, 2), value.at, 2 * sizeof(Member))
+            row.value.at = members = <Member*>memcpy(new_members(self.values, 2), row.value.at, 2 * sizeof(Member))
             members.value.at = self.values.keep(<const char*>members.value.at, members.value.size)
         if line.kind == KNOT_READY:
-            self.scanner.publication[1].value = value
-        self.hold(name << NAME_SHIFT | line.kind, &line.key, value, line.offset)
+            self.scanner.publication[1].value = row.value
+        self.hold(row, line.key, line.offset)
         return True
 
-    cdef inline int hold(self, uint32_t tag, const Text* key, Value value, int64_t offset) except -1 nogil:
-        cdef uint32_t key_hash = hash_bytes(key.start, key.size)
-        self.parsed.push_back(Parsed(value, self.keys.size, key.size, key_hash, tag, self.line, offset))
+    cdef inline int hold(self, Row row, Text key, int64_t offset) except -1 nogil:
+        row.key = self.keys.size
+        self.parsed.push_back(Parsed(row, key.size, <uint32_t>hash_bytes(key.start, key.size), self.line, offset))
         return self.keys.add(key.start, key.size)
 
     cdef bint skip(self, size_t name) except -1 nogil:
@@ -234,9 +225,8 @@ cdef class Parser:
         kind, name, value = parts_of_checked(emission)
         cdef Buffer key = Buffer()
         spell_key(key, emission["key"])
-        cdef Text key_text = Text(key.start, key.size, 0)
-        cdef uint32_t tag = self.own_name(name) << NAME_SHIFT | <int>kind
-        return self.hold(tag, &key_text, keep_plain(self.values, value), -1 if offset is None else offset)
+        cdef Row row = make_row(kind, self.own_name(name), NULL_KEY, keep_plain(self.values, value))
+        return self.hold(row, Text(key.start, key.size, 0), -1 if offset is None else offset)
 
     cdef bint refuse_as_large(self, const Line* line) except -1 with gil:
         """The slow way would spend gigabytes on objects, only to say the same."""
@@ -285,16 +275,14 @@ cdef class Parser:
             if self.stamped and line.offset != self.loader.expected_offset:
                 break
             if index + PREFETCH_ROWS < stop:
-                self.loader.tape.keys.expect(line[PREFETCH_ROWS].key_hash)
+                self.loader.tape.keys.expect(self.parsed[index + PREFETCH_ROWS].key_hash)
             key = self.loader.tape.keys.intern(
-                Text(self.keys.start + line.key_start, line.key_size, line.key_hash), self.loader.tape.values
+                Text(self.keys.start + line.row.key, line.key_size, line.key_hash), self.loader.tape.values
             )
-            name = line.tag >> NAME_SHIFT
+            name = name_of(&line.row)
             if self.tape_names[name] == NO_SYMBOL:
                 self.tape_names[name] = self.loader.tape.intern_name(self.names.text(name)[0])
-            self.loader.tape.reach(length)[0] = make_row(
-                line.tag & (WHOLE | KIND_MASK), self.tape_names[name], key, line.value
-            )
+            self.loader.tape.reach(length)[0] = renumbered(&line.row, self.tape_names[name], key)
             self.loader.expected_offset += 1
             length += 1
             index += 1
@@ -302,11 +290,6 @@ cdef class Parser:
         return index
 
     cdef dict commit_skipped(self):
-        skipped = {
-            decode_name(self.names.text(name)): self.skipped[name]
-            for name in range(self.skipped.size())
-            if self.skipped[name]
-        }
-        for fact_type, count in skipped.items():
-            self.loader.skipped[fact_type] = self.loader.skipped.get(fact_type, 0) + count
+        skipped = {decode_name(self.names.text(name)): count for name, count in enumerate(self.skipped) if count}
+        self.loader.skipped.update(skipped)
         return skipped

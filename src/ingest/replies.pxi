@@ -47,10 +47,8 @@ cdef class Reply:
         return same_text(&self.fact_type, INFERENCE_RESPONSE) and is_valid_response(&self.data)
 
     cdef inline int place(self, Row* row) except -1:
-        cdef Value data = self.data
-        data.at = self.tape.values.keep(<const char*>data.at, data.size)
-        row[0] = make_row(FACT, self.tape.intern_name(self.fact_type), self.asked.key, data)
-        return 0
+        row[0] = make_row(FACT, self.tape.intern_name(self.fact_type), self.asked.key, self.data)
+        return keep_row(self.tape.values, row)
 
 
 cdef object new_reply(WaveTuple intention, fact_type, members):

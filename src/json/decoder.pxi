@@ -1,6 +1,6 @@
 # Values in an arena to plain Python values.
 
-cdef enum:
+cdef enum NameCacheSize:
     CACHED_NAMES = 1024
     LONGEST_CACHED_NAME = 48
 

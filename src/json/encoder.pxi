@@ -6,8 +6,8 @@
 # Each `put_python` function writes at `out`, the end of the buffer, and returns the new end with room for
 # a comma after it, or NULL for what is unusual. So the end stays in a register.
 
-cdef enum:
-    UNUSUAL = -2
+cdef enum Encoding:
+    UNUSUAL = -2  # in place of a depth
 
 
 cdef inline int encode(Buffer buffer, PyObject* value, int level) except -1:
@@ -134,10 +134,10 @@ cdef char* put_python_other(Buffer buffer, char* out, PyObject* value, int level
     return put_value(buffer.room_at(out, held.size), held)
 
 
-cdef Value keep_plain(Arena arena, object value) except *:
-    """A value that is known to be within the rules."""
+cdef Value keep_plain(Arena arena, object value, int level=0) except *:
+    """A value that is known to be within the rules, inside `level` objects and arrays."""
     cdef Buffer buffer = Buffer.__new__(Buffer)
-    cdef int depth = encode(buffer, <PyObject*>value, 0)
+    cdef int depth = encode(buffer, <PyObject*>value, level)
     if depth == UNUSUAL:
         raise ValueError("the value is past the limits of a tuple")
     return text_value(arena.keep(buffer.start, buffer.size), buffer.size, depth)
@@ -145,9 +145,7 @@ cdef Value keep_plain(Arena arena, object value) except *:
 
 cdef const Text* keep_text(Arena arena, object value) except NULL:
     cdef Value kept = keep_plain(arena, value)
-    cdef Text* text = <Text*>arena.allocate_aligned(sizeof(Text))
-    text[0] = hashed(<const char*>kept.at, kept.size)
-    return text
+    return keep_hashed(arena, <const char*>kept.at, kept.size)
 
 
 cdef bint spell_name(Buffer buffer, object name) except -1:

@@ -1,6 +1,6 @@
 # Numbers in their one wire spelling (ruling 2).
 
-cdef enum:
+cdef enum NumberSpelling:
     NUMBER_BYTES = 32  # room for any number
     # No two decimals of this many digits are the same double, so each is its own shortest spelling.
     EXACT_DIGITS = 15
@@ -22,7 +22,7 @@ cdef inline const char* skip_digits(const char* at) noexcept nogil:
     return at
 
 
-cdef inline size_t count_digits(uint32_t number) noexcept nogil:
+cdef inline size_t count_digits(uint64_t number) noexcept nogil:
     cdef size_t digits = 1
     while number >= 10000:
         number //= 10000

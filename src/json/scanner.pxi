@@ -6,28 +6,27 @@
 # It checks no bounds. Its line ends in a newline with SLACK bytes after it, and a newline is neither
 # white space here nor allowed in a string, so every loop stops there.
 
-cdef enum:
+cdef enum MemberCount:
     FEW_MEMBERS = 48  # beyond this, repeated names are found by sorting
     MANY_MEMBERS = 8192  # beyond this, an object is not ordinary
 
 
-cdef struct Cursor:
-    const char* source  # NULL once declined
-    char* out
+cdef struct Scan:
+    const char* source  # the next byte to read; NULL once declined
+    char* out  # the next byte to write
 
 
 cdef struct Scanner:
-    # Only numbers can grow, so only they check that the output still has room for the rest of the input.
-    const char* source_end
-    const char* out_end
+    const char* source_end  # of the lines in hand
+    const char* out_end  # only numbers can grow, so only they check that the rest of the input still fits
     int depth  # the deepest level met
     Member publication[2]  # `triggeredBy`, and the `understanding` of the last readiness, if there was one
-    size_t name_count
+    size_t name_count  # how many of `names` are in use
     uint64_t names[MANY_MEMBERS]  # fingerprints of the names in the open objects
 
 
-cdef inline Cursor declined() noexcept nogil:
-    return Cursor(NULL, NULL)
+cdef inline Scan declined() noexcept nogil:
+    return Scan(NULL, NULL)
 
 
 cdef inline const char* skip_space(const char* at) noexcept nogil:
@@ -36,7 +35,7 @@ cdef inline const char* skip_space(const char* at) noexcept nogil:
     return at
 
 
-cdef inline Cursor scan_string(const char* source, char* out) noexcept nogil:
+cdef inline Scan scan_string(const char* source, char* out) noexcept nogil:
     """From its opening quote."""
     cdef unsigned plain
     out[0] = c'"'
@@ -48,17 +47,17 @@ cdef inline Cursor scan_string(const char* source, char* out) noexcept nogil:
         source += plain
         out += plain
         if plain < 16:
-            return Cursor(source + 1, out + 1) if source[0] == c'"' else scan_string_rest(source, out)
+            return Scan(source + 1, out + 1) if source[0] == c'"' else scan_string_rest(source, out)
 
 
-cdef Cursor scan_string_rest(const char* source, char* out) noexcept nogil:
+cdef Scan scan_string_rest(const char* source, char* out) noexcept nogil:
     """From its first byte that is not plain ASCII."""
-    cdef Cursor at = Cursor(source, out)
+    cdef Scan at = Scan(source, out)
     cdef unsigned size
     while at.source != NULL:
         if at.source[0] == c'"':
             at.out[0] = c'"'
-            return Cursor(at.source + 1, at.out + 1)
+            return Scan(at.source + 1, at.out + 1)
         if starts_with(at.source, b"\\u"):
             at = scan_escape(at.source, at.out)
             continue
@@ -67,13 +66,13 @@ cdef Cursor scan_string_rest(const char* source, char* out) noexcept nogil:
         if at.source == source:
             size = utf8_length(<const uint8_t*>source)
             if size:
-                at = Cursor(source + size, at.out + size)
+                at = Scan(source + size, at.out + size)
             else:
                 at = scan_escape(source, at.out) if source[0] == c'\\' else declined()
     return at
 
 
-cdef inline Cursor copy_unchanged(const char* at, char* out) noexcept nogil:
+cdef inline Scan copy_unchanged(const char* at, char* out) noexcept nogil:
     """ASCII, common escapes, and UTF-8 that cannot be out of range. The stride is fixed, so that steps overlap."""
     cdef unsigned backslashes, high, continued, pairs, triples, stops, covered = 0
     while True:
@@ -85,7 +84,7 @@ cdef inline Cursor copy_unchanged(const char* at, char* out) noexcept nogil:
         covered = covered >> 16 | pairs | pairs << 1 | triples | triples << 1 | triples << 2
         stops = (backslashes | high | bits_equal(at, c'"') | bits_between(at, 0, 0x1F)) & ~covered
         if stops:
-            return Cursor(at + trailing_zeros(stops), out + trailing_zeros(stops))
+            return Scan(at + trailing_zeros(stops), out + trailing_zeros(stops))
         at += 16
         out += 16
 
@@ -113,14 +112,14 @@ cdef inline int32_t parse_hex4(const char* at) noexcept nogil:
     )
 
 
-cdef inline Cursor scan_escape(const char* source, char* out) noexcept nogil:
+cdef inline Scan scan_escape(const char* source, char* out) noexcept nogil:
     cdef int32_t code, low
     if source[1] in b'"\\bfnrt':
         memcpy(out, source, 2)
-        return Cursor(source + 2, out + 2)
+        return Scan(source + 2, out + 2)
     if source[1] == c'/':
         out[0] = c'/'
-        return Cursor(source + 2, out + 1)
+        return Scan(source + 2, out + 1)
     code = parse_hex4(source + 2)
     if source[1] != c'u' or code < 0:
         return declined()
@@ -130,7 +129,7 @@ cdef inline Cursor scan_escape(const char* source, char* out) noexcept nogil:
             return declined()
         code = 0x10000 + ((code & 0x3FF) << 10) + (low & 0x3FF)
         source += 6
-    return Cursor(source + 6, put_character(out, code))
+    return Scan(source + 6, put_character(out, code))
 
 
 cdef inline char* put_character(char* out, int32_t code) noexcept nogil:
@@ -154,7 +153,7 @@ cdef inline char* put_character(char* out, int32_t code) noexcept nogil:
     return out + 2
 
 
-cdef inline Cursor scan_number(Scanner* scanner, const char* start, char* out) noexcept nogil:
+cdef inline Scan scan_number(Scanner* scanner, const char* start, char* out) noexcept nogil:
     cdef bint negative = start[0] == c'-'
     cdef const char* digits = start + negative
     cdef const char* point = skip_digits(digits)
@@ -169,15 +168,15 @@ cdef inline Cursor scan_number(Scanner* scanner, const char* start, char* out) n
     if end[0] | 0x20 != c'e':
         if end == point:
             if negative and digits[0] == c'0':
-                return Cursor(end, put_literal(out, b"0"))
-            return Cursor(end, out + (end - start)) if fits_64_bits(digits, end - digits, negative) else declined()
+                return Scan(end, put_literal(out, b"0"))
+            return Scan(end, out + (end - start)) if fits_64_bits(digits, end - digits, negative) else declined()
         if (end[-1] != c'0' or end == point + 2) and not starts_with(digits, b"0.00000"):
             if end - digits <= EXACT_DIGITS + 1 or is_shortest(digits, point, end):
-                return Cursor(end, out + (end - start))
+                return Scan(end, out + (end - start))
     return respell_float(scanner, start, end, out)
 
 
-cdef Cursor respell_float(Scanner* scanner, const char* start, const char* end, char* out) noexcept nogil:
+cdef Scan respell_float(Scanner* scanner, const char* start, const char* end, char* out) noexcept nogil:
     """`end` is where its exponent would begin."""
     cdef const char* exponent
     cdef double number
@@ -188,10 +187,10 @@ cdef Cursor respell_float(Scanner* scanner, const char* start, const char* end, 
             return declined()
     if scanner.out_end - out < scanner.source_end - end + NUMBER_BYTES or not parse_double(start, end, &number):
         return declined()
-    return Cursor(end, put_float(out, number))
+    return Scan(end, put_float(out, number))
 
 
-cdef inline Cursor scan_value(Scanner* scanner, const char* source, char* out, int level) noexcept nogil:
+cdef inline Scan scan_value(Scanner* scanner, const char* source, char* out, int level) noexcept nogil:
     """`level` counts the objects and arrays that are open around it."""
     if source[0] == c'"':
         return scan_string(source, out)
@@ -203,18 +202,18 @@ cdef inline Cursor scan_value(Scanner* scanner, const char* source, char* out, i
         return scan_array(scanner, source, out, level + 1)
     memcpy(out, source, 8)
     if starts_with(source, b"true") or starts_with(source, b"null"):
-        return Cursor(source + 4, out + 4)
-    return Cursor(source + 5, out + 5) if starts_with(source, b"false") else declined()
+        return Scan(source + 4, out + 4)
+    return Scan(source + 5, out + 5) if starts_with(source, b"false") else declined()
 
 
-cdef Cursor scan_array(Scanner* scanner, const char* source, char* out, int level) noexcept nogil:
-    cdef Cursor after
+cdef Scan scan_array(Scanner* scanner, const char* source, char* out, int level) noexcept nogil:
+    cdef Scan after
     if level > MAX_DEPTH:
         return declined()
     scanner.depth = max(scanner.depth, level)
     source = skip_space(source + 1)
     if source[0] == c']':
-        return Cursor(source + 1, put_literal(out, b"[]"))
+        return Scan(source + 1, put_literal(out, b"[]"))
     out[0] = c'['
     while True:
         after = scan_value(scanner, source, out + 1, level)
@@ -223,21 +222,21 @@ cdef Cursor scan_array(Scanner* scanner, const char* source, char* out, int leve
         source, out = skip_space(after.source), after.out
         out[0] = source[0]
         if source[0] != c',':
-            return Cursor(source + 1, out + 1) if source[0] == c']' else declined()
+            return Scan(source + 1, out + 1) if source[0] == c']' else declined()
         source = skip_space(source + 1)
 
 
-cdef Cursor scan_object(Scanner* scanner, const char* source, char* out, int level) noexcept nogil:
+cdef Scan scan_object(Scanner* scanner, const char* source, char* out, int level) noexcept nogil:
     cdef size_t first_name = scanner.name_count
     cdef uint64_t name, bit, seen = 0
     cdef bint may_repeat = False
-    cdef Cursor after
+    cdef Scan after
     if level > MAX_DEPTH:
         return declined()
     scanner.depth = max(scanner.depth, level)
     source = skip_space(source + 1)
     if source[0] == c'}':
-        return Cursor(source + 1, put_literal(out, b"{}"))
+        return Scan(source + 1, put_literal(out, b"{}"))
     out[0] = c'{'
     while True:
         if source[0] != c'"' or scanner.name_count == MANY_MEMBERS:
@@ -267,7 +266,7 @@ cdef Cursor scan_object(Scanner* scanner, const char* source, char* out, int lev
     if source[0] != c'}' or (may_repeat and has_repeat(scanner.names + first_name, scanner.name_count - first_name)):
         return declined()
     scanner.name_count = first_name
-    return Cursor(source + 1, out + 1)
+    return Scan(source + 1, out + 1)
 
 
 cdef inline uint64_t fingerprint(const char* name, size_t size) noexcept nogil:

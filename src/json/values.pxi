@@ -2,36 +2,35 @@
 #
 # Every value knows how long and how deep its spelling is, so limits and sizes cost nothing to check.
 
-cdef enum:  # forms
+cdef enum Form:
     ABSENT  # no value at all
     TEXT  # `at` is the wire spelling
     OBJECT  # `at` is `count` Members
     CHAIN  # an array; `at` is the Link of its last item
     JOINED  # a string; `at` is `count` Values, each a string or a CHAIN of them, joined by spaces
 
-cdef enum:
-    # Sizes and depths stop here, far past the limits, rather than wrap around.
+cdef enum Saturation:  # sizes and depths stop here, far past the limits, rather than wrap around
     SATURATED_SIZE = 1 << 30
     SATURATED_DEPTH = 255
 
 
 cdef struct Value:
-    const void* at
+    const void* at  # what its form says
     uint32_t size  # of the wire spelling
-    uint8_t form
+    uint8_t form  # a Form
     uint8_t depth  # levels of objects and arrays; zero for a scalar
-    uint16_t count
+    uint16_t count  # of the parts of an OBJECT or a JOINED; else zero
 
 
 cdef struct Member:
     const Text* name  # in wire spelling, as are all names and keys in the core
-    Value value
+    Value value  # never absent
 
 
 cdef struct Link:  # snapshots of a growing array share their common prefix
-    const Link* previous
+    const Link* previous  # NULL at the first item
     size_t length  # of the array that ends here
-    Value item
+    Value item  # the last of that array
 
 
 cdef inline Value absent() noexcept nogil:
@@ -197,12 +196,15 @@ cdef Value member_of(const Value* record, const Text* wanted) noexcept nogil:
 cdef Arena CONSTANTS = new_arena(None)
 
 
-cdef const Text* constant(Arena arena, bytes spelling) except NULL:
-    cdef char* start = arena.allocate(len(spelling))
-    memcpy(start, <const char*>spelling, len(spelling))
+cdef const Text* keep_hashed(Arena arena, const char* kept, size_t size) except NULL:
     cdef Text* text = <Text*>arena.allocate_aligned(sizeof(Text))
-    text[0] = hashed(start, len(spelling))
+    text[0] = hashed(kept, size)
     return text
+
+
+cdef const Text* constant(Arena arena, bytes spelling) except NULL:
+    cdef size_t size = len(spelling)
+    return keep_hashed(arena, <char*>memcpy(arena.allocate(size), <const char*>spelling, size), size)
 
 
 cdef const Text* word(bytes letters) except NULL:

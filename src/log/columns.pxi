@@ -1,22 +1,12 @@
 # The log by column, for NumPy.
 
-cdef struct Stretch:  # some offsets of a log, which stay the same however it grows
-    const uint32_t* picks  # or NULL for consecutive offsets
-    size_t start  # the first offset, or the first of `picks`
-    size_t count
-
-
-cdef inline size_t offset_in(const Stretch* stretch, size_t index) noexcept nogil:
-    return stretch.start + index if stretch.picks == NULL else stretch.picks[stretch.start + index]
-
-
 cdef struct Identities:  # the members that tie a tuple to a unit or an intention; strings, or absent
-    Value knot_id
-    Value bind_id
-    Value uid
-    Value emitted_by
+    Value knot_id  # `knotId`
+    Value bind_id  # `bindId`
+    Value uid  # of the intention that it is or answers
+    Value emitted_by  # the uid of the unfold that sowed it
     Value triggered_by  # the first knot that it names
-    bint has_result
+    bint has_result  # whether it has a `result`, as a publication does
 
 
 cdef Identities identities_in(const Value* record) noexcept nogil:
@@ -91,19 +81,12 @@ cdef class Labels:
     def __reduce__(self):
         return list, (list(self),)
 
-    def index(self, value, start=0, stop=None):
-        return Sequence.index(self, value, start, stop)
-
-    def count(self, value):
-        return Sequence.count(self, value)
+    index, count = Sequence.index, Sequence.count
 
 
 cdef Labels new_labels(Tape tape, Symbols symbols, size_t first, size_t size):
     cdef Labels labels = Labels.__new__(Labels)
-    labels.tape = tape
-    labels.symbols = symbols
-    labels.first = first
-    labels.size = size
+    labels.tape, labels.symbols, labels.first, labels.size = tape, symbols, first, size
     return labels
 
 

@@ -5,7 +5,7 @@
 cdef class Facts(Rows):
     """Checked emissions with no Python object each, for `run`, `settle` and `feed`."""
 
-    cdef dict skipped_by_type
+    cdef dict skipped_by_type  # None in a part
 
     cdef bint is_stamped(self) noexcept:
         return False
@@ -16,14 +16,12 @@ cdef class Facts(Rows):
         return wrap(&emission, envelope)
 
     cdef Rows new_like(self):
-        cdef Facts facts = Facts.__new__(Facts)
-        facts.skipped_by_type = {}
-        return facts
+        return Facts.__new__(Facts)
 
     @property
     def skipped(self):
         """How many lines of each undeclared type were passed over."""
-        return dict(self.skipped_by_type)
+        return dict(self.skipped_by_type or {})
 
     def partition(self, count):
         """Split by key: with h the 64-bit FNV-1a of its wire spelling, `(h ^ h >> 32) % count`."""
@@ -65,7 +63,8 @@ cdef class Facts(Rows):
             ends[groups[index] + 1] += 1
         for group in range(count):
             ends[group + 1] += ends[group]
-        parts = [self.picked(picks, ends[group], ends[group + 1] - ends[group]) for group in range(count)]
+        cdef Rows whole = self.picked(picks)
+        parts = [whole.part(ends[group], ends[group + 1] - ends[group]) for group in range(count)]
         for index in range(groups.size()):
             picks.offsets[ends[groups[index]]] = offset_in(&self.fixed, index)
             ends[groups[index]] += 1

@@ -1,6 +1,6 @@
 # Lazy, deeply read-only views of what is in an arena. Each keeps its memory alive.
 
-cdef enum:
+cdef enum RecordSize:
     SCANNED_OBJECT_BYTES = 1024  # a larger object is indexed when a member is first looked up
 
 cdef Buffer WANTED_NAME = Buffer.__new__(Buffer)  # used only between two steps that keep the GIL
@@ -31,18 +31,13 @@ cdef object wrap(const Value* value, object owner):
     if value.depth == 0:
         return decode(value)
     cdef Handle handle = Record.__new__(Record) if first_byte(value) == c'{' else Array.__new__(Array)
-    handle.value = value[0]
-    handle.owner = owner
+    handle.value, handle.owner = value[0], owner
     return handle
 
 
 def _restore_handle(plain):
     cdef Arena arena = new_arena(None)
-    cdef Buffer buffer = Buffer.__new__(Buffer)
-    cdef int depth = encode(buffer, <PyObject*>plain, -1)  # an emission is one level above its payload
-    if depth == UNUSUAL:
-        raise ValueError("this is not a pickled handle")
-    cdef Value value = text_value(arena.keep(buffer.start, buffer.size), buffer.size, depth)
+    cdef Value value = keep_plain(arena, plain, -1)  # an emission is one level above its payload
     return wrap(&value, arena)
 
 
@@ -79,14 +74,7 @@ cdef class Record(Handle):
         found = self.find(key)
         return default if found is MISSING else found
 
-    def keys(self):
-        return KeysView(self)
-
-    def values(self):
-        return ValuesView(self)
-
-    def items(self):
-        return ItemsView(self)
+    keys, values, items = Mapping.keys, Mapping.values, Mapping.items
 
     def to_dict(self):
         """A deep copy in plain values."""
@@ -128,14 +116,8 @@ cdef class Array(Handle):
         except IndexError:
             raise IndexError("array index out of range") from None
 
-    def __contains__(self, item):
-        return item in self.items()
-
     def __iter__(self):
         return iter(self.items())
-
-    def __reversed__(self):
-        return reversed(self.items())
 
     def __len__(self):
         return chain_length(&self.value) if self.value.form == CHAIN else len(self.items())
@@ -145,11 +127,7 @@ cdef class Array(Handle):
             return NotImplemented
         return self.to_list() == (other.to_list() if isinstance(other, Array) else list(other))
 
-    def index(self, value, start=0, stop=None):
-        return Sequence.index(self, value, start, stop)
-
-    def count(self, value):
-        return self.items().count(value)
+    index, count = Sequence.index, Sequence.count
 
     def to_list(self):
         """A deep copy in plain values."""
@@ -281,18 +259,14 @@ cdef class WaveTuple:
 
 cdef inline WaveTuple new_tuple(Tape tape, size_t offset):
     cdef WaveTuple made = WaveTuple.__new__(WaveTuple)
-    made.tape = tape
-    made.row = tape.row(offset)
-    made.offset = offset
+    made.tape, made.row, made.offset = tape, tape.row(offset), offset
     return made
 
 
 def _restore_tuple(plain):
-    cdef Tape tape = new_tape(None)
-    tape.reach(0)[0] = checked_row(tape, Buffer.__new__(Buffer), plain)
-    cdef WaveTuple made = new_tuple(tape, 0)
-    made.offset = plain["offset"]
-    return made
+    cdef Tape tape = new_tape(None, plain["offset"])
+    tape.reach(tape.base)[0] = checked_row(tape, Buffer.__new__(Buffer), plain)
+    return new_tuple(tape, tape.base)
 
 
 Mapping.register(Record)

@@ -1,34 +1,47 @@
 # The storage of one log: a fixed-size row for each offset, its keys and names, and their arenas.
 
-cdef enum:  # kinds, in the order of KINDS
+cdef enum Kind:  # in the order of KINDS
     KNOT_DEFINED
     DESCRIPTOR_DEFINED
     KNOT_READY
     FACT
 
-cdef enum:
+cdef enum RowLayout:
     NULL_KEY = 0
     KIND_MASK = 3
-    WHOLE = 4
+    WHOLE = 4  # the row holds the whole payload: a registration's, or one with members that we do not know
     NAME_SHIFT = 3
+    FLAGS_MASK = (1 << NAME_SHIFT) - 1
     MAX_NAMES = 1 << (32 - NAME_SHIFT)
-    # {"factType":,"data":} and {"knotId":,"understanding":}
-    FACT_FRAME_BYTES = 21
-    READY_FRAME_BYTES = 28
+    FACT_FRAME_BYTES = 21  # {"factType":,"data":}
+    READY_FRAME_BYTES = 28  # {"knotId":,"understanding":}
+
+cdef enum RowCount:
+    PREFETCH_ROWS = 8  # how far ahead to ask for a key's memory
+    BRIEF_ROWS = 2048  # work on fewer keeps the GIL: taking it back from a busy thread can cost milliseconds
+    LONG_ROWS = 1 << 16  # work without the GIL stops after so many, to answer Ctrl-C
 
 
 cdef struct Row:
-    # The body: a fact's data or a readiness's understanding. But the whole payload if the tag says
-    # WHOLE, as it does for a registration and for a payload with members that we do not know.
-    Value value
-    uint32_t key
+    Value value  # the body: a fact's data or a readiness's understanding; but see WHOLE
+    uint32_t key  # among the tape's `keys`
     uint32_t tag  # name << NAME_SHIFT | WHOLE | kind; the name is the fact type, knot id or unit id
 
 
 cdef struct Mark:  # the state to go back to when a call is refused
-    Extent values
-    size_t keys
-    size_t names
+    ArenaState values  # of the tape's arena of that name
+    size_t keys  # how many there were
+    size_t names  # likewise
+
+
+cdef struct Stretch:  # some offsets of a log, which stay the same however it grows
+    const size_t* picks  # or NULL for consecutive offsets
+    size_t start  # the first offset, or the first of `picks`
+    size_t count  # of offsets
+
+
+cdef inline size_t offset_in(const Stretch* stretch, size_t index) noexcept nogil:
+    return stretch.start + index if stretch.picks == NULL else stretch.picks[stretch.start + index]
 
 
 cdef const Text* KIND_TEXTS[4]
@@ -40,6 +53,17 @@ KIND_TEXTS[:] = [
 cdef inline Row make_row(int kind, uint32_t name, uint32_t key, Value value) noexcept nogil:
     """`kind` may have WHOLE added."""
     return Row(value, key, name << NAME_SHIFT | kind)
+
+
+cdef inline Row renumbered(const Row* row, uint32_t name, uint32_t key) noexcept nogil:
+    """The same tuple, for a tape that has these numbers for its name and key."""
+    return make_row(row.tag & FLAGS_MASK, name, key, row.value)
+
+
+cdef inline int keep_row(Arena arena, Row* row) except -1 nogil:
+    """Copy the wire bytes that `row` points at into `arena`."""
+    row.value.at = arena.keep(<const char*>row.value.at, row.value.size)
+    return 0
 
 
 cdef inline int kind_of(const Row* row) noexcept nogil:
@@ -73,8 +97,9 @@ cdef class Tape:
     cdef set borrowed  # other arenas that rows point into
     cdef Symbols keys
     cdef Symbols names
-    cdef Vector rows
-    cdef size_t length
+    cdef Vector rows  # by offset
+    cdef size_t base  # the first offset
+    cdef size_t length  # the offset after the last published row
     cdef size_t key_count  # up to the last that a published row has
     cdef size_t name_count  # those that `rewind` can no longer take back
     cdef bint has_engine
@@ -103,7 +128,7 @@ cdef class Tape:
         return self.names.intern(name, self.values)
 
     cdef inline Mark mark(self) noexcept nogil:
-        return Mark(self.values.extent, self.keys.count, self.names.count)
+        return Mark(self.values.state, self.keys.count, self.names.count)
 
     cdef void rewind(self, const Mark* mark) noexcept nogil:
         self.keys.truncate(mark.keys)
@@ -171,12 +196,11 @@ cdef class Tape:
         return None if key == NULL_KEY else decode_string(text.start, text.size)
 
 
-cdef Tape new_tape(object scratch_folder):
+cdef Tape new_tape(object scratch_folder, size_t base=0):
     cdef Tape tape = Tape.__new__(Tape)
     cdef Scratch scratch = None if scratch_folder is None else Scratch(scratch_folder)
-    tape.values = new_arena(scratch)
-    tape.index = new_arena(scratch)
-    tape.tables = new_arena(None)
+    tape.base = tape.length = tape.rows.first = base
+    tape.values, tape.index, tape.tables = new_arena(scratch), new_arena(scratch), new_arena(None)
     tape.borrowed = set()
     tape.keys = new_symbols(tape.tables)
     tape.keys.list_arena = tape.index

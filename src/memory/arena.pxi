@@ -1,6 +1,6 @@
 # Memory that never moves, and a scratch buffer that may.
 
-cdef enum:
+cdef enum ArenaBytes:
     # Every block here may be read and written this far past its end, so copies go by whole vectors.
     SLACK = 32
     FIRST_REGION_BYTES = 1 << 10
@@ -30,7 +30,7 @@ cdef class Scratch:
 
     cdef object folder
     cdef char name_template[4096]  # empty if the folder's name is too long
-    cdef size_t private_bytes
+    cdef size_t private_bytes  # asked for so far, by all of them
 
     def __cinit__(self, folder):
         self.folder = os.path.abspath(folder)
@@ -48,14 +48,14 @@ cdef class Scratch:
 
 
 cdef struct Region:  # stands at the start of the memory that it describes
-    Region* previous
-    size_t size
-    bint in_file
+    Region* previous  # of the same arena, or NULL
+    size_t size  # with this header and the slack
+    bint in_file  # mapped from a scratch file, not private
 
 
-cdef struct Extent:  # all of an arena's state, so that a copy of it is a mark to rewind to
+cdef struct ArenaState:  # all of an arena's state, so that a copy of it is a mark to rewind to
     Region* region  # the newest
-    char* cursor  # cursor <= ready <= end
+    char* cursor  # the next byte to hand out; cursor <= ready <= end
     char* ready  # pages up to here are faulted in
     char* end  # SLACK before the end of the region
     size_t capacity  # from the start of the region to `end`
@@ -69,7 +69,7 @@ cdef struct Extent:  # all of an arena's state, so that a copy of it is a mark t
 cdef class Arena:
     """A bump allocator for one writer. What it has handed out may be read from any thread."""
 
-    cdef Extent extent
+    cdef ArenaState state
     cdef Scratch scratch  # or None, to stay in private memory
     cdef bint bulk  # throughput matters more than pauses just now, so use huge pages
 
@@ -77,16 +77,16 @@ cdef class Arena:
         self.release_after(NULL)
 
     cdef inline char* allocate(self, size_t size) except NULL nogil:
-        if size >= <size_t>(self.extent.ready - self.extent.cursor):
+        if size >= <size_t>(self.state.ready - self.state.cursor):
             self.make_room(size)
-        cdef char* start = self.extent.cursor
-        self.extent.cursor = start + size
+        cdef char* start = self.state.cursor
+        self.state.cursor = start + size
         permit(start, size + SLACK)
         return start
 
     cdef inline void* allocate_aligned(self, size_t size) except NULL nogil:
         cdef size_t start = round_up(<size_t>self.allocate(size + 7), 8)
-        self.extent.cursor = <char*>start + size
+        self.state.cursor = <char*>start + size
         return <void*>start
 
     cdef inline void* allocate_zeroed(self, size_t size) except NULL nogil:
@@ -99,33 +99,33 @@ cdef class Arena:
 
     cdef size_t used_bytes(self) noexcept nogil:
         # Another thread may be between regions, so clamp rather than follow the region pointer.
-        return self.extent.earlier_bytes + self.extent.capacity - min(
-            <size_t>(self.extent.end - self.extent.cursor), self.extent.capacity
+        return self.state.earlier_bytes + self.state.capacity - min(
+            <size_t>(self.state.end - self.state.cursor), self.state.capacity
         )
 
-    cdef void rewind(self, const Extent* mark) noexcept nogil:
+    cdef void rewind(self, const ArenaState* mark) noexcept nogil:
         self.release_after(mark.region)
-        self.extent = mark[0]
+        self.state = mark[0]
         if mark.region != NULL:
             forbid(mark.cursor + SLACK, mark.end - mark.cursor)
 
     cdef int make_room(self, size_t size) except -1 nogil:
-        if size >= <size_t>(self.extent.end - self.extent.cursor):
+        if size >= <size_t>(self.state.end - self.state.cursor):
             self.add_region(size)
-        if self.extent.ready == self.extent.end:
+        if self.state.ready == self.state.end:
             return 0
-        cdef bint huge = self.bulk and self.extent.region.size > HUGE_PAGE_BYTES
+        cdef bint huge = self.bulk and self.state.region.size > HUGE_PAGE_BYTES
         cdef size_t step = HUGE_PAGE_BYTES if huge else PREFAULT_BYTES
-        cdef char* start = self.extent.ready
-        cdef char* stop = min(<char*>round_up(<size_t>self.extent.cursor + size + 1, step), self.extent.end)
-        if huge and not self.extent.region.in_file:
+        cdef char* start = self.state.ready
+        cdef char* stop = min(<char*>round_up(<size_t>self.state.cursor + size + 1, step), self.state.end)
+        if huge and not self.state.region.in_file:
             advise_huge_pages(start, stop - start, True)
         prefault(start, stop - start)
-        self.extent.ready = stop
+        self.state.ready = stop
         return 0
 
     cdef int add_region(self, size_t at_least) except -1 nogil:
-        cdef size_t size = FIRST_REGION_BYTES if self.extent.region == NULL else 4 * self.extent.region.size
+        cdef size_t size = FIRST_REGION_BYTES if self.state.region == NULL else 4 * self.state.region.size
         cdef char* start = NULL
         size = max(min(size, <size_t>LARGEST_REGION_BYTES), at_least + sizeof(Region) + SLACK + 1)
         cdef bint mapped = size >= MAPPED_REGION_BYTES
@@ -140,23 +140,18 @@ cdef class Arena:
                 out_of_memory()
             if mapped:  # a huge page can take milliseconds to find, which only bulk work may spend
                 advise_huge_pages(start, size, self.bulk)
-        (<Region*>start)[0] = Region(self.extent.region, size, in_file)
+        (<Region*>start)[0] = Region(self.state.region, size, in_file)
         forbid(start + sizeof(Region), size - sizeof(Region))
-        self.extent = Extent(
-            region=<Region*>start,
-            cursor=start + sizeof(Region),
-            ready=start + (0 if mapped else size - SLACK),
-            end=start + size - SLACK,
-            earlier_bytes=self.used_bytes(),
-            capacity=size - SLACK,
-        )
+        cdef char* end = start + size - SLACK
+        cdef char* ready = start if mapped else end
+        self.state = ArenaState(<Region*>start, start + sizeof(Region), ready, end, size - SLACK, self.used_bytes())
         return 0
 
     cdef void release_after(self, Region* kept) noexcept nogil:
         cdef Region* region
-        while self.extent.region != kept:
-            region = self.extent.region
-            self.extent.region = region.previous
+        while self.state.region != kept:
+            region = self.state.region
+            self.state.region = region.previous
             permit(region, region.size)
             if region.size >= MAPPED_REGION_BYTES:
                 munmap(region, region.size)

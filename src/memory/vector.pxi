@@ -1,18 +1,20 @@
 # An array whose items never move: chunks double from 16 items to 4096, and then stay that size.
 
-cdef enum:
+cdef enum ChunkBits:
     FIRST_CHUNK_BITS = 4
     FULL_CHUNK_BITS = 12  # a new chunk is faulted in at once, which is the longest pause of a call
 
 
 cdef struct Vector:  # all zero when empty; its owner counts the items and supplies the arena
     char** chunks  # a directory that is outgrown stays valid, for readers on other threads
-    size_t chunk_count
-    size_t capacity
+    size_t chunk_count  # the directory doubles when this is a power of two
+    size_t capacity  # items that the chunks can hold
+    size_t first  # the index of its first item
 
 
 cdef inline void* vector_at(const Vector* items, size_t index, size_t item_size) noexcept nogil:
     cdef int bits
+    index -= items.first
     if index >> FULL_CHUNK_BITS:
         return (
             items.chunks[FULL_CHUNK_BITS - FIRST_CHUNK_BITS + (index >> FULL_CHUNK_BITS)]
@@ -26,7 +28,7 @@ cdef inline void* vector_at(const Vector* items, size_t index, size_t item_size)
 
 cdef inline void* vector_reach(Vector* items, size_t index, size_t item_size, Arena arena) except NULL nogil:
     """The place for the item at `index`, which is at most one past those placed before."""
-    if index == items.capacity:
+    if index - items.first == items.capacity:
         vector_grow(items, item_size, arena)
     return vector_at(items, index, item_size)
 
@@ -35,8 +37,6 @@ cdef int vector_grow(Vector* items, size_t item_size, Arena arena) except -1 nog
     cdef size_t count = items.chunk_count
     cdef size_t added = min(max(items.capacity, <size_t>1 << FIRST_CHUNK_BITS), <size_t>1 << FULL_CHUNK_BITS)
     cdef char** chunks
-    if items.capacity + added >= UINT32_MAX:  # offsets and ids are held in 32 bits
-        out_of_memory()
     if count & (count - 1) == 0:
         chunks = <char**>arena.allocate_aligned(max(2 * count, <size_t>1) * sizeof(char*))
         if count:

@@ -1,5 +1,6 @@
 """The log, its views and checked facts, as sequences."""
 
+import itertools
 import pickle
 from collections.abc import Sequence
 
@@ -7,7 +8,8 @@ import pytest
 
 from nest_fast.core_types import COLUMN_TYPES, KINDS
 from nest_fast.rules.envelope import fact
-from tests.core.builders import bind, emit, facts_of, fed, gate, log_of, say, world
+from nest_fast.rules.values import spell
+from tests.core.builders import STAMPED, bind, emit, facts_of, fed, gate, log_of, say, world
 
 
 @pytest.fixture
@@ -132,3 +134,27 @@ def test_a_log_and_its_views_refuse_to_be_pickled(core):
     for rows in (log, log[:], facts_of(core, fact("a"))):
         with pytest.raises(TypeError, match="cannot be pickled: write it to a file"):
             pickle.dumps(rows)
+
+
+@pytest.mark.parametrize("start", [0, 7, 2**32 - 2, 2**40 + 1])
+def test_a_log_is_indexed_by_offset_wherever_it_starts(core, start):
+    offsets = list(range(start, start + 5))
+    text = b"".join(spell({**fact("t", {}, str(offset % 2)), "offset": offset}) + b"\n" for offset in offsets)
+    loader = core.Loader(STAMPED, start=start)
+    parser = loader.parser()
+    parser.parse(text)
+    assert parser.commit().faults == []
+    log = loader.log()
+    assert (log.start, log.stop, len(log), log.to_jsonl(), log.wire_size) == (start, start + 5, 5, text, len(text))
+    assert [log[offset].offset for offset in offsets] == log.columns("offset")["offset"].tolist() == offsets
+    assert log[-1] == log[:][4] == pickle.loads(pickle.dumps(log[start + 4])) == next(reversed(log))
+    assert log.index(log[-2]) == start + 3
+    assert [each.offset for each in log.select(key="1")] == [offset for offset in offsets if offset % 2]
+    assert b"".join(part.to_jsonl() for part in log.split(200)) == text
+    bounds = [None, 0, max(start - 1, 0), start + 1, start + 9, -2, -7]
+    for cut in itertools.starmap(slice, itertools.product(bounds, bounds, [1, 2, -1, -3])):
+        chosen = [offset for offset in offsets if offset in range(start + 5)[cut]]
+        assert [each.offset for each in log[cut]] == sorted(chosen, reverse=cut.step < 0)
+    for missing in (start + 5, -6, start - 1 if start else 5):
+        with pytest.raises(IndexError):
+            log[missing]

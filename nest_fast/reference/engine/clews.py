@@ -6,7 +6,9 @@ from typing import Any
 
 from ...rules.demo_grade import grade_of, topics_in
 from ...rules.records import Clause, KnotSpec, Rule
-from ..json.wire import Extent, Joined, Prefix, Row, measure, member, share, spelled, text_member
+from ..json.values import Extent, Joined, Prefix, measure, member, share, text_member
+from ..json.wire import spelled
+from ..log.tape import Row
 from .guard import seed_cause
 
 _MISSING = object()

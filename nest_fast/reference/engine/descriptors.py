@@ -9,7 +9,8 @@ from ...core_types import OpenState
 from ...rules import defects
 from ...rules.records import EmitSpec, OperatorSpec, rejection
 from ...rules.values import is_number
-from ..json.wire import member, plain, share
+from ..json.decoder import plain
+from ..json.values import member, share
 from .knots import KeyFilter, lanes
 from .turn import Turn
 

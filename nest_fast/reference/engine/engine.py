@@ -14,10 +14,10 @@ from ...limits import DEFAULT_LOOP_LIMIT
 from ...rules import defects
 from ...rules.answers import miscorrelation
 from ...rules.processor_laps import ProcessorStations
-from ..json.wire import Row
-from ..log.facts import rows_of
+from ..ingest.emissions import rows_of
 from ..log.handles import WaveTuple
 from ..log.log import Log, LogView, storage_of
+from ..log.tape import Row, Tape
 from .guard import Cause, Loops, seed_cause
 from .history import retrace
 from .interrupts import Change
@@ -121,8 +121,8 @@ class Engine:
         history: Log | None = None,
     ) -> None:
         self.batches: list[tuple[int, int]] | None = None
-        self._log = Log([]) if history is None else history
-        self._rows = storage_of(self._log)
+        self._log = Log(Tape()) if history is None else history
+        self._tape = storage_of(self._log)
         self._topology = Topology(dict(strategies or {}), integrator)
         self._processors: list[Callable[[WaveTuple], Any]] = [getattr(each, "apply", each) for each in processors]  # type: ignore[arg-type]
         self._stations = ProcessorStations(len(self._processors))
@@ -135,7 +135,7 @@ class Engine:
         self._change = Change()
         self._stopped: BaseException | None = None
         if history is not None:
-            seeds = retrace(self._rows, self._topology, self._reapply)
+            seeds = retrace(self._tape.items(), self._topology, self._reapply)
         else:
             seeds = [] if programme is None else programme._rows
         self._start(seeds)
@@ -161,7 +161,7 @@ class Engine:
     @_committing
     def run(self, seeds: Iterable[Emission]) -> LogView:
         """Append all the seeds or none, propagate to quiescence, and return what was committed."""
-        rows, start = rows_of(seeds), len(self._rows)
+        rows, start = rows_of(seeds), self._tape.length
         self._propagate()
         self._loops.batch_spent = 0
         self._start(rows)
@@ -211,20 +211,20 @@ class Engine:
         """Commit a batch and propagate it. With no `cause`, each seed begins a wave of its own."""
         self._change.begin()
         if self.batches is not None and len(seeds) > 1:
-            self.batches.append((len(self._rows), len(self._rows) + len(seeds)))
+            self.batches.append((self._tape.length, self._tape.length + len(seeds)))
         self._append([(row, seed_cause()) for row in seeds] if cause is None else answers(seeds, cause))
         self._change.end()
         self._propagate()
 
     def _append(self, batch: Batch) -> None:
         self._causes += [cause for _, cause in batch]
-        self._rows += [row for row, _ in batch]  # at once, so that no reader sees part of a batch
+        self._tape.publish([row for row, _ in batch])
 
     def _propagate(self) -> None:
         """Move the cursor to the end of the log, from wherever an interrupt may have left it."""
         while self._causes:
-            offset = len(self._rows) - len(self._causes)
-            row, cause = self._rows[offset], self._causes[0]
+            offset = self._tape.length - len(self._causes)
+            row, cause = self._tape.row(offset), self._causes[0]
             while self._served <= len(self._processors):
                 self._append(self._serve(self._served, Turn(row, offset, cause, self._loops)))
                 self._served += 1

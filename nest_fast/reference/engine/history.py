@@ -8,15 +8,18 @@ from collections.abc import Callable, Iterable
 from ...rules import defects
 from ...rules.envelope import check_protocol
 from ...rules.values import Refusal
-from ..json.wire import Row, spelled
+from ..json.wire import spelled
+from ..log.tape import Row
 from .topology import Topology
 
 
-def retrace(rows: Iterable[Row], topology: Topology, apply: Callable[[Row, int], Iterable[Row]]) -> list[Row]:
+def retrace(
+    rows: Iterable[tuple[int, Row]], topology: Topology, apply: Callable[[Row, int], Iterable[Row]]
+) -> list[Row]:
     """Apply every row, and return the derived tuples that the log lacks at its end."""
     due: deque[Row] = deque()
     past_seeds = False  # a run's seeds all come before what it derives
-    for offset, row in enumerate(rows):
+    for offset, row in rows:
         if due and _emission(row) == _emission(due[0]):
             due.popleft()
             past_seeds = True

@@ -11,8 +11,11 @@ from ...rules import defects
 from ...rules.envelope import checked_integration
 from ...rules.records import KnotSpec, Rule
 from ...rules.values import plain_value
-from ..json.wire import Row, checked_rows, measure, member, plain, share, text_member
+from ..ingest.emissions import checked_rows
+from ..json.decoder import plain
+from ..json.values import measure, member, share, text_member
 from ..log.handles import WaveTuple
+from ..log.tape import Row
 from .clews import DeterministicClew, LocalClew, Standing, WorldClew, accepting_rules, delta
 from .turn import Turn
 

@@ -14,7 +14,8 @@ from typing import Any
 from ...core_types import OpenState
 from ...rules.records import InvalidRecord, KnotSpec, Rule, parse_knot
 from ...rules.values import is_number
-from ..json.wire import Row, member, text_member
+from ..json.values import member, text_member
+from ..log.tape import Row
 from .clews import DeterministicClew, LocalClew, WorldClew
 from .guard import Cause, Loops, seed_cause
 from .knots import KeyFilter, Knot, LocalKnot, WorldKnot, lanes
@@ -22,9 +23,9 @@ from .topology import Topology
 from .turn import Turn
 
 
-def replay(rows: Iterable[Row]) -> Topology:
+def replay(rows: Iterable[tuple[int, Row]]) -> Topology:
     topology, loops = _ReplayedTopology({}, None), Loops(None)
-    for offset, row in enumerate(rows):
+    for offset, row in rows:
         topology.apply(_SilentTurn(row, offset, seed_cause(), loops))
     return topology
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from ...rules import defects
 from ...rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED, KNOT_READY
 from ...rules.records import EmitSpec, InvalidRecord, parse_descriptor, parse_knot
-from ..json.wire import Row, share, text_member
+from ..json.values import share, text_member
+from ..log.tape import Row
 from .descriptors import EmitDescriptor, Ledger, OperatorBind
 from .knots import Knot, LocalKnot, PythonKnot, WorldKnot
 from .turn import Turn

@@ -9,7 +9,9 @@ from typing import Any
 from ...limits import MAX_DEPTH, MAX_TUPLE_BYTES
 from ...rules import defects
 from ...rules.envelope import FACT, KNOT_READY
-from ..json.wire import Row, measure, share, spelled
+from ..json.values import measure, share
+from ..json.wire import spelled
+from ..log.tape import Row
 from .guard import Cause, Loops
 
 Batch = list[tuple[Row, Cause]]

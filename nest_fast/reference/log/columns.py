@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 from ...core_types import COLUMN_TYPES, KINDS, Columns
 from ...rules.envelope import DESCRIPTOR_DEFINED, FACT, KNOT_DEFINED, KNOT_READY
-from ..json.wire import Row, member, opened, text_member
+from ..json.values import member, opened, text_member
+from .tape import Row, Tape
 
 
-def columns(rows: list[Row], offsets: Sequence[int], names: Sequence[str]) -> Columns:
+def columns(tape: Tape, offsets: Sequence[int], names: Sequence[str]) -> Columns:
     import numpy
 
     for name in names:
@@ -20,10 +21,12 @@ def columns(rows: list[Row], offsets: Sequence[int], names: Sequence[str]) -> Co
         if name == "offset":
             values = list(offsets)
         elif name == "wire_bytes":
-            values = [rows[offset].line_size(offset) for offset in offsets]
+            values = [tape.row(offset).line_size(offset) for offset in offsets]
         else:
-            texts = [_TEXT_OF[name](rows[offset]) for offset in offsets]
-            codes = _codes(KINDS if name == "kind" else (row.key for row in rows) if name == "key" else texts)
+            texts = [_TEXT_OF[name](tape.row(offset)) for offset in offsets]
+            codes = _codes(
+                KINDS if name == "kind" else (row.key for _, row in tape.items()) if name == "key" else texts
+            )
             values = [-1 if text is None else codes[text] for text in texts]
             table.labels[name] = list(codes)
         table[name] = numpy.array(values, dtype=COLUMN_TYPES[name])

@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 from ...core_types import Correlation
 from ...rules.envelope import FACT, REGISTRATIONS, check_protocol
 from ...rules.values import Refusal
-from ..json.wire import Row, text_member
+from ..json.values import text_member
+from .tape import Row
 
 # "stamped" is a tuple that an unfold sowed; "answer" is any terminal answer that stands alone.
 Role = Literal["intention", "answer", "reasoning", "publication", "stamped"]
@@ -56,11 +57,11 @@ class _Thread:
         return ("wrong_key", self.open[0]) if self.open else ("second_answer", self.last_answered)
 
 
-def correlate(rows: Iterable[Row]) -> Correlation:
+def correlate(rows: Iterable[tuple[int, Row]]) -> Correlation:
     threads: dict[Hashable, _Thread] = {}
     terminals: dict[int, int] = {}
     faults: list[tuple[int, str, int]] = []
-    for offset, row in enumerate(rows):
+    for offset, row in rows:
         if flaw := _flaw(row):
             faults.append((offset, flaw, -1))
         if (part := _part_played(row)) is None:

@@ -1,4 +1,4 @@
-"""Read-only views of stored values and tuples."""
+"""Read-only views of stored values and tuples. `protocol.py` says what each public name does."""
 
 from __future__ import annotations
 
@@ -9,7 +9,10 @@ from typing import Any
 from ...rules.answers import plain_reply
 from ...rules.envelope import FACT
 from ...rules.values import ArrayHandle
-from ..json.wire import Prefix, Row, opened, plain, spelled
+from ..json.decoder import plain
+from ..json.values import Prefix, opened
+from ..json.wire import spelled
+from .tape import Row
 
 
 def _handle(value: Any) -> Any:
@@ -48,12 +51,9 @@ class Record(Mapping[str, Any]):
         return Record, (self.to_dict(),)
 
     def to_dict(self) -> dict[str, Any]:
-        """A deep copy in plain values."""
-        copied: dict[str, Any] = plain(self._members)
-        return copied
+        return dict(plain(self._members))
 
     def to_json(self) -> bytes:
-        """The wire spelling."""
         return spelled(self._members)
 
 
@@ -93,12 +93,9 @@ class Array(ArrayHandle):
         return Array, (self.to_list(), self._length)
 
     def to_list(self) -> list[Any]:
-        """A deep copy in plain values."""
-        copied: list[Any] = plain(self._items[: self._length])
-        return copied
+        return list(plain(self._items[: self._length]))
 
     def to_json(self) -> bytes:
-        """The wire spelling."""
         return spelled(self._items[: self._length])
 
 
@@ -129,17 +126,14 @@ class WaveTuple:
 
     @property
     def fact_type(self) -> str | None:
-        """`payload["factType"]` of a fact; None for other kinds."""
         return self._row.fact_type
 
     @property
     def data(self) -> Record | None:
-        """`payload["data"]` of a fact; None for other kinds."""
         return Record(self._row.data) if self.kind == FACT else None
 
     @property
     def wire_size(self) -> int:
-        """The bytes of its line, newline included, found without spelling it out."""
         return self._row.line_size(self._offset)
 
     def __eq__(self, other: object) -> bool:
@@ -151,21 +145,16 @@ class WaveTuple:
         return hash((self.offset, self.kind, self.key))
 
     def __repr__(self) -> str:
-        return (
-            f"WaveTuple(offset={self.offset}, kind={self.kind!r}, key={self.key!r}, payload={self.payload.to_dict()!r})"
-        )
+        return "WaveTuple(offset={offset}, kind={kind!r}, key={key!r}, payload={payload!r})".format(**self.to_dict())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return WaveTuple, (self._row._replace(payload=self.payload.to_dict()), self._offset)
 
     def to_dict(self) -> dict[str, Any]:
-        """A deep copy in plain values."""
         return Record(self._row.envelope(self._offset)).to_dict()
 
     def to_json(self) -> bytes:
-        """Its line, without the newline."""
         return spelled(self._row.envelope(self._offset))
 
     def reply(self, fact_type: str, members: Mapping[str, Any]) -> Record:
-        """The emission of a fact on this intention's key, whose data is its owner and uid and then `members`."""
         return Record(plain_reply(self, fact_type, members))

@@ -1,0 +1,63 @@
+"""The storage of one log: a row for each offset."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from ...rules.envelope import FACT
+from ..json.wire import spelled
+
+
+class Row(NamedTuple):
+    """A checked emission."""
+
+    kind: str
+    key: str | None
+    payload: dict[str, Any]
+    payload_size: int
+
+    @classmethod
+    def of(cls, checked: Mapping[str, Any]) -> Row:
+        return cls(checked["kind"], checked["key"], checked["payload"], len(spelled(checked["payload"])))
+
+    @property
+    def fact_type(self) -> str | None:
+        return self.payload["factType"] if self.kind == FACT else None
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """The data of a fact."""
+        data: dict[str, Any] = self.payload["data"]
+        return data
+
+    def envelope(self, offset: int | None = None) -> dict[str, Any]:
+        emission = {"kind": self.kind, "key": self.key, "payload": self.payload}
+        return emission if offset is None else {**emission, "offset": offset}
+
+    def line_size(self, offset: int | None = None) -> int:
+        """The bytes of its line, newline included."""
+        frame = {**self.envelope(offset), "payload": None}
+        return len(spelled(frame)) - len("null") + self.payload_size + len("\n")
+
+
+class Tape:
+    def __init__(self, base: int = 0) -> None:
+        self.base = base  # the first offset
+        self.has_engine = False
+        self._rows: list[Row] = []
+
+    @property
+    def length(self) -> int:
+        """The offset after the last row."""
+        return self.base + len(self._rows)
+
+    def row(self, offset: int) -> Row:
+        return self._rows[offset - self.base]
+
+    def publish(self, rows: list[Row]) -> None:
+        self._rows += rows  # at once, so that no reader sees part of a batch
+
+    def items(self) -> Iterable[tuple[int, Row]]:
+        """Each offset and its row, as they are now."""
+        return enumerate(self._rows[:], self.base)

@@ -1,0 +1,240 @@
+# Some rows of a tape: what a log, its views and facts have in common.
+
+@cython.final
+@cython.no_gc
+@cython.internal
+cdef class Picks:
+    cdef vector[size_t] offsets
+
+
+@cython.no_gc
+@cython.internal
+@cython.collection_type("sequence")
+@cython.freelist(8)
+cdef class Rows:
+    """Some rows of a tape."""
+
+    cdef Tape tape
+    cdef Picks picks  # owns `fixed.picks`
+    cdef Stretch fixed
+
+    cdef Stretch stretch(self) noexcept:
+        return self.fixed
+
+    cdef size_t first_index(self) noexcept:
+        return 0
+
+    cdef bint is_stamped(self) noexcept:
+        """Whether its items are tuples, with offsets, rather than emissions."""
+        return True
+
+    cdef object item(self, size_t offset):
+        return new_tuple(self.tape, offset)
+
+    cdef Rows new_like(self):
+        return LogView.__new__(LogView)
+
+    cdef Rows part(self, size_t start, size_t count):
+        return self.over(self.picks, Stretch(self.fixed.picks, self.fixed.start + start, count))
+
+    cdef Rows picked(self, Picks picks):
+        return self.over(picks, Stretch(picks.offsets.data(), 0, picks.offsets.size()))
+
+    cdef Rows over(self, Picks picks, Stretch stretch):
+        cdef Rows part = self.new_like()
+        part.tape, part.picks, part.fixed = self.tape, picks, stretch
+        return part
+
+    def __len__(self):
+        return self.stretch().count
+
+    def __iter__(self):
+        cdef RowIterator iterator = RowIterator.__new__(RowIterator)
+        iterator.rows, iterator.stretch = self, self.stretch()
+        return iterator
+
+    def __reversed__(self):
+        return iter(self[::-1])
+
+    def __getitem__(self, index):
+        cdef Stretch stretch = self.stretch()
+        cdef Py_ssize_t first = self.first_index(), start = 0, stop = 0, step = 0, at
+        if not isinstance(index, slice):
+            at = position_in(clamped_index(index, NULL), first + stretch.count)
+            if at < first:
+                raise IndexError(f"log index out of range: this log starts at offset {first}")
+            return self.item(offset_in(&stretch, at - first))
+        PySlice_GetIndicesEx(index, first + stretch.count, &start, &stop, &step, &at)
+        if step == 1:
+            return self.part(max(start - first, 0), max(stop - max(start, first), 0))
+        cdef Picks picks = Picks.__new__(Picks)
+        for at in indexes_from(first, range(start, stop, step)):
+            picks.offsets.push_back(offset_in(&stretch, at - first))
+        return self.picked(picks)
+
+    def __eq__(self, other):
+        if not isinstance(other, (list, Rows)):
+            return NotImplemented
+        return len(self) == len(other) and all(ours == theirs for ours, theirs in zip(self, other))
+
+    def __repr__(self):
+        return f"<{type(self).__name__} of {len(self)} {'tuples' if self.is_stamped() else 'emissions'}>"
+
+    def __reduce__(self):
+        raise TypeError(f"a {type(self).__name__} cannot be pickled: write it to a file, or pickle a list of its items")
+
+    def index(self, value, start=0, stop=None):
+        return index_in(self, self.first_index(), value, start, stop)
+
+    count = Sequence.count
+
+    @property
+    def wire_size(self):
+        """The bytes of all its lines, found without spelling them out."""
+        cdef Stretch stretch = self.stretch()
+        cdef bint stamped = self.is_stamped()
+        cdef size_t size
+        if stretch.count < BRIEF_ROWS:
+            return size_of_lines(self.tape, &stretch, stamped)
+        with nogil:
+            size = size_of_lines(self.tape, &stretch, stamped)
+        return size
+
+    def select(self, *, kind=None, fact_type=None, key=...):
+        """The items that pass every filter given. `key=None` is the null key."""
+        if kind is not None and kind not in KINDS:
+            raise ValueError(f"unknown kind {kind!r}")
+        cdef Stretch stretch = self.stretch()
+        cdef Picks picks = Picks.__new__(Picks)
+        cdef Buffer buffer = Buffer.__new__(Buffer)
+        cdef int wanted_kind = -1 if kind is None else KINDS.index(kind)
+        cdef Symbols types = None
+        cdef Text wanted_key = Text(NULL, 0, 0)
+        if fact_type is not None:
+            types = new_symbols(new_arena(None))
+            for name in [fact_type] if isinstance(fact_type, str) else fact_type:
+                if spell_name(buffer, name):
+                    types.intern(hashed(buffer.start, buffer.size), types.arena)
+        if key is not ...:
+            if not spell_key(buffer, key):
+                return self.part(0, 0)
+            wanted_key = hashed(buffer.start, buffer.size)
+        if stretch.count < BRIEF_ROWS:
+            pick_rows(self.tape, &stretch, wanted_kind, wanted_key, types, picks)
+        else:
+            with nogil:
+                pick_rows(self.tape, &stretch, wanted_kind, wanted_key, types, picks)
+        return self.picked(picks)
+
+    def count_types(self):
+        """Facts by type, in order of first appearance."""
+        cdef Stretch stretch = self.stretch()
+        cdef vector[size_t] counts
+        cdef vector[uint32_t] names
+        cdef const Row* row
+        cdef size_t index
+        counts.resize(load_acquire(&self.tape.name_count))
+        for index in range(stretch.count):
+            row = self.tape.row(offset_in(&stretch, index))
+            if kind_of(row) == FACT:
+                if counts[name_of(row)] == 0:
+                    names.push_back(name_of(row))
+                counts[name_of(row)] += 1
+        return {decode_name(self.tape.names.text(name)): counts[name] for name in names}
+
+    def split(self, size_t max_bytes):
+        """Consecutive parts, each as long as fits in `max_bytes` of lines, and at least one item."""
+        cdef Stretch stretch = self.stretch()
+        cdef bint stamped = self.is_stamped()
+        cdef size_t index, offset, size, start = 0, total = 0
+        parts = []
+        for index in range(stretch.count):
+            offset = offset_in(&stretch, index)
+            size = self.tape.line_size(self.tape.row(offset), <int64_t>offset if stamped else -1)
+            if total + size > max_bytes and index > start:
+                parts.append(self.part(start, index - start))
+                start, total = index, 0
+            total += size
+        if start < stretch.count:
+            parts.append(self.part(start, stretch.count - start))
+        return parts
+
+    def spell_into(self, bytearray buffer not None):
+        """Put the lines at the start of `buffer`, which grows if it must, and return their length."""
+        cdef Rows fixed = self.part(0, self.stretch().count)
+        cdef bint stamped = self.is_stamped()
+        cdef size_t size = fixed.wire_size
+        cdef Py_buffer held
+        if <size_t>len(buffer) < size + SLACK:
+            PyByteArray_Resize(buffer, size + SLACK)
+        PyObject_GetBuffer(buffer, &held, PyBUF_WRITABLE)  # so that no other thread can resize it
+        if size < BRIEF_ROWS * 64:
+            put_lines(<char*>held.buf, self.tape, &fixed.fixed, stamped)
+        else:
+            with nogil:
+                put_lines(<char*>held.buf, self.tape, &fixed.fixed, stamped)
+        PyBuffer_Release(&held)
+        return size
+
+    def to_jsonl(self):
+        """Its lines."""
+        buffer = bytearray()
+        cdef size_t size = self.spell_into(buffer)
+        return PyByteArray_AS_STRING(buffer)[:size]
+
+
+cdef size_t size_of_lines(Tape tape, const Stretch* stretch, bint stamped) noexcept nogil:
+    cdef size_t index, offset, size = 0
+    for index in range(stretch.count):
+        offset = offset_in(stretch, index)
+        size += tape.line_size(tape.row(offset), <int64_t>offset if stamped else -1)
+    return size
+
+
+cdef void put_lines(char* out, Tape tape, const Stretch* stretch, bint stamped) noexcept nogil:
+    cdef size_t index, offset
+    for index in range(stretch.count):
+        offset = offset_in(stretch, index)
+        out = tape.put_line(out, tape.row(offset), <int64_t>offset if stamped else -1)
+
+
+cdef int pick_rows(Tape tape, Stretch* stretch, int kind, Text wanted, Symbols types, Picks picks) except -1 nogil:
+    """Those of a kind, a key and some fact types. A kind of -1, an empty key and no `types` each mean any."""
+    # The tape's own hash tables belong to its writer, so a key is known by its text until it is first met.
+    cdef uint32_t key = NO_SYMBOL
+    cdef const Row* row
+    cdef size_t index
+    for index in range(stretch.count):
+        row = tape.row(offset_in(stretch, index))
+        if wanted.size and row.key != key:
+            if key != NO_SYMBOL or tape.keys.text(row.key).hash != wanted.hash:
+                continue
+            if not same_text(tape.keys.text(row.key), &wanted):
+                continue
+            key = row.key
+        if kind >= 0 and kind_of(row) != kind:
+            continue
+        if types is None or (kind_of(row) == FACT and types.find(tape.name(row)[0]) != NO_SYMBOL):
+            picks.offsets.push_back(offset_in(stretch, index))
+    return 0
+
+
+@cython.final
+@cython.no_gc
+@cython.internal
+cdef class RowIterator:
+    cdef Rows rows
+    cdef Stretch stretch
+    cdef size_t position
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.position == self.stretch.count:
+            raise StopIteration
+        self.position += 1
+        return self.rows.item(offset_in(&self.stretch, self.position - 1))
+
+
+Sequence.register(Rows)
