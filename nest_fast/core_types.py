@@ -53,6 +53,19 @@ class Survey(NamedTuple):
     entries: list[OpenState]  # ordered by `since`, then `unit`, then `state`
 
 
+class Counters(NamedTuple):
+    """What an engine counts as tuples pass."""
+
+    tuples: int
+    unanswered: int  # intentions with no terminal answer
+    types: dict[str, int]  # facts, in order of first appearance
+    only_key: str | None  # if the log has exactly one besides the null key
+
+    @property
+    def failures(self) -> int:
+        return sum(count for fact_type, count in self.types.items() if fact_type.endswith(".failed"))
+
+
 class Correlation(NamedTuple):
     """Every intention of a log, joined to its terminal answer (ruling 17)."""
 

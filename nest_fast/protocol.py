@@ -10,7 +10,7 @@ from os import PathLike
 from types import EllipsisType
 from typing import Any, Protocol, Self, TypeAlias, TypeVar, overload, runtime_checkable
 
-from .core_types import BlockReport, Columns, Correlation, LineFormat, Survey
+from .core_types import BlockReport, Columns, Correlation, Counters, LineFormat, Survey
 
 Emission: TypeAlias = "Mapping[str, Any] | Record"
 StrPath = str | PathLike[str]
@@ -258,6 +258,12 @@ class Engine(Protocol):
 
     def survey(self, *, key: str | EllipsisType | None = ..., limit: int | None = None) -> Survey:
         """As `Log.survey`, from the live registers. With a key, it takes time for that key alone."""
+
+    def unanswered(self, *, key: str | EllipsisType | None = ...) -> Sequence[int]:
+        """The ascending offsets of the intentions with no terminal answer. During another call, it scans the log."""
+
+    def counters(self, stop: int | None = None) -> Counters:
+        """Of the log. During another call, or for only its part before `stop`, it scans."""
 
 
 AnyProgramme = Programme  # inside Core, the name is that of a method

@@ -12,12 +12,12 @@ from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear, PyErr_ExceptionMatches
 from cpython.object cimport PyObject, PyTypeObject, newfunc
 from cpython.slice cimport PySlice_GetIndicesEx
 from cpython.unicode cimport PyUnicode_DecodeUTF8, PyUnicode_New
-from cython.operator cimport dereference
+from cython.operator cimport dereference, preincrement
 from libc.math cimport fabs, isfinite, signbit
 from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc, realloc
 from libc.string cimport memchr, memcmp, memcpy, memset
-from libcpp.algorithm cimport lower_bound, sort, unique
+from libcpp.algorithm cimport find, lower_bound, sort, unique
 from libcpp.deque cimport deque
 from libcpp.unordered_map cimport unordered_map
 from libcpp.utility cimport pair
@@ -48,7 +48,7 @@ from nest_fast.errors import UsageError
 from nest_fast.rules.lines import BadLine, Undeclared, parse_line, wrong_offset
 from nest_fast.rules.records import EmitSpec, InvalidRecord, parse_descriptor, parse_knot, rejection
 from nest_fast.core_types import (
-    COLUMN_TYPES, KINDS, BlockReport, Columns, Correlation, LineFault, OpenState, Survey,
+    COLUMN_TYPES, KINDS, BlockReport, Columns, Correlation, Counters, LineFault, OpenState, Survey,
 )
 from nest_fast.rules.indexing import index_in, indexes_from
 from nest_fast.rules.processor_laps import ProcessorStations
@@ -76,6 +76,7 @@ include "json/decoder.pxi"
 include "log/tape.pxi"
 include "log/handles.pxi"
 include "log/columns.pxi"
+include "log/intentions.pxi"
 include "log/correlation.pxi"
 include "log/rows.pxi"
 include "log/log.pxi"
@@ -93,12 +94,17 @@ include "engine/plans.pxi"
 include "engine/cells.pxi"
 include "engine/guard.pxi"
 include "engine/turn.pxi"
+include "engine/unit.pxi"
 include "engine/knots.pxi"
+include "engine/deterministic.pxi"
 include "engine/semantic.pxi"
+include "engine/world.pxi"
 include "engine/descriptors.pxi"
 include "engine/dispatch.pxi"
 include "engine/topology.pxi"
+include "engine/observer.pxi"
 include "engine/survey.pxi"
+include "engine/census.pxi"
 include "engine/history.pxi"
 include "engine/claims.pxi"
 include "engine/engine.pxi"

@@ -1,6 +1,7 @@
 """The reference core: the rules in plain Python, with the names of `nest_fast._core`."""
 
-from .engine.engine import Engine, Programme
+from .engine.engine import Engine
+from .engine.plans import Programme
 from .ingest.loader import Loader
 from .log.facts import Facts
 from .log.handles import Array, Record, WaveTuple

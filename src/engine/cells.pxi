@@ -1,13 +1,17 @@
 # What each key holds: a cell for each knot that is winding on it and each bind that is gathering.
 
-cdef enum:  # flags of a cell
-    HOLDING = 1  # it has wound a fact, or bound a name, in this episode
+cdef enum CellFlag:
+    HOLDING = 1  # it has wound a fact, or bound a name
     READY = 2  # the last test passed
     FAILED = 4  # the intention in flight failed
     ACTIVATED = 8
     FIRED = 16
 
-cdef enum:
+cdef enum Owner:  # of a cell that only keeps a tally; that of any other is the number of its unit
+    ASIDE = 1 << 29  # plus a unit's number: readiness that a bind absorbed, or that an observed log owes a knot
+    UNCOLLECTED = 1 << 30  # `service.failed` facts that no knot accepted
+
+cdef enum CellSize:
     CELL_GRAIN = 16  # small cells come in multiples of this, and large ones in powers of two
     SMALL_CLASSES = 24
     SIZE_CLASSES = 48
@@ -16,21 +20,19 @@ cdef enum:
 
 cdef struct Cell:  # the unit's own registers follow
     Cell* next  # in its bucket, or in the list of free cells
-    uint32_t unit
+    size_t since  # the offset that opened it
+    uint32_t owner  # a key has at most one cell for each
     uint32_t generation  # of the unit's registration; a cell of an earlier one is as good as absent
-    uint32_t since  # the offset that opened the episode
-    uint32_t tally  # readiness that a bind has absorbed; or that a replay has derived but not yet seen
-    uint32_t tally_since
+    uint32_t tally  # see Owner
     uint16_t touched  # slots in use
-    uint8_t flags
-    uint8_t size_class
+    uint8_t flags  # CellFlags
+    uint8_t size_class  # the list that it is freed to
 
 
-cdef struct Lane:
-    # Nearly every key has a cell or two, in one list. One with many has a hash table of such lists.
+cdef struct KeyCells:  # nearly every key has a cell or two, in one list; one with many has a hash table of lists
     Cell* first  # with a mask, really the array of buckets
-    uint32_t count
-    uint32_t mask
+    uint32_t count  # of cells
+    uint32_t mask  # one less than the buckets
 
 
 cdef inline size_t size_class_of(size_t size) noexcept nogil:
@@ -43,40 +45,40 @@ cdef inline size_t size_of_class(size_t size_class) noexcept nogil:
     return (size_class + 1) * CELL_GRAIN if size_class < SMALL_CLASSES else <size_t>512 << (size_class - SMALL_CLASSES)
 
 
-cdef inline Cell** bucket_of(Lane* lane, uint32_t unit) noexcept nogil:
-    if lane.mask == 0:
-        return &lane.first
-    return <Cell**>lane.first + ((unit * 0x9E3779B97F4A7C15ULL) >> 32 & lane.mask)
+cdef inline Cell** bucket_of(KeyCells* held, uint32_t owner) noexcept nogil:
+    if held.mask == 0:
+        return &held.first
+    return <Cell**>held.first + ((owner * 0x9E3779B97F4A7C15ULL) >> 32 & held.mask)
 
 
 @cython.final
 @cython.no_gc
 @cython.internal
-cdef class Lanes:
+cdef class Cells:
     cdef Arena arena
-    cdef Vector lanes  # by key
+    cdef Vector by_key
     cdef size_t count
     cdef Cell* free_cells[SIZE_CLASSES]
 
-    cdef inline Lane* lane(self, uint32_t key) noexcept nogil:
-        return <Lane*>vector_at(&self.lanes, key, sizeof(Lane))
+    cdef inline KeyCells* of_key(self, uint32_t key) noexcept nogil:
+        return <KeyCells*>vector_at(&self.by_key, key, sizeof(KeyCells))
 
-    cdef inline Cell* find(self, uint32_t key, uint32_t unit) noexcept nogil:
+    cdef inline Cell* find(self, uint32_t key, uint32_t owner) noexcept nogil:
         if key >= self.count:
             return NULL
-        cdef Cell* cell = bucket_of(self.lane(key), unit)[0]
-        while cell != NULL and cell.unit != unit:
+        cdef Cell* cell = bucket_of(self.of_key(key), owner)[0]
+        while cell != NULL and cell.owner != owner:
             cell = cell.next
         return cell
 
-    cdef inline Cell* open(self, uint32_t key, uint32_t unit, size_t size) except NULL nogil:
+    cdef inline Cell* open(self, uint32_t key, uint32_t owner, size_t size, size_t offset) except NULL nogil:
         """A zeroed cell, where there is none."""
         while self.count <= key:
-            (<Lane*>vector_reach(&self.lanes, self.count, sizeof(Lane), self.arena))[0] = Lane(NULL, 0, 0)
+            (<KeyCells*>vector_reach(&self.by_key, self.count, sizeof(KeyCells), self.arena))[0] = KeyCells(NULL, 0, 0)
             self.count += 1
-        cdef Lane* lane = self.lane(key)
-        if lane.count >= CELLS_PER_BUCKET * (lane.mask + 2):
-            self.spread(lane)
+        cdef KeyCells* held = self.of_key(key)
+        if held.count >= CELLS_PER_BUCKET * (held.mask + 2):
+            self.spread(held)
         cdef size_t size_class = size_class_of(size)
         cdef Cell* cell = self.free_cells[size_class]
         if cell == NULL:
@@ -84,52 +86,47 @@ cdef class Lanes:
         else:
             self.free_cells[size_class] = cell.next
         memset(cell, 0, size)
-        cell.unit = unit
-        cell.size_class = size_class
-        cell.next = bucket_of(lane, unit)[0]
-        bucket_of(lane, unit)[0] = cell
-        lane.count += 1
+        cell[0] = Cell(bucket_of(held, owner)[0], offset, owner, 0, 0, 0, 0, size_class)
+        bucket_of(held, owner)[0] = cell
+        held.count += 1
         return cell
 
     cdef inline void close(self, uint32_t key, Cell* cell) noexcept nogil:
-        cdef Lane* lane = self.lane(key)
-        cdef Cell** link = bucket_of(lane, cell.unit)
+        cdef KeyCells* held = self.of_key(key)
+        cdef Cell** link = bucket_of(held, cell.owner)
         while link[0] != cell:
             link = &link[0].next
         link[0] = cell.next
-        lane.count -= 1
+        held.count -= 1
         cell.next = self.free_cells[cell.size_class]
         self.free_cells[cell.size_class] = cell
 
-    cdef Cell* reopen(self, uint32_t key, Cell* cell, size_t size) except NULL nogil:
-        """A zeroed cell in its place, which keeps only its tally."""
-        cdef Cell old = cell[0]
-        self.close(key, cell)
-        cell = self.open(key, old.unit, size)
-        cell.generation = old.generation
-        cell.tally = old.tally
-        cell.tally_since = old.tally_since
+    cdef inline Cell* add_one(self, uint32_t key, uint32_t owner, size_t offset) except NULL nogil:
+        """Add to a tally, which begins at `offset` if there is none."""
+        cdef Cell* cell = self.find(key, owner)
+        if cell == NULL:
+            cell = self.open(key, owner, sizeof(Cell), offset)
+        cell.tally += 1
         return cell
 
-    cdef int spread(self, Lane* lane) except -1 nogil:
-        cdef size_t buckets = 4 * (lane.mask + 1)
-        cdef Lane wider = Lane(<Cell*>self.arena.allocate_zeroed(buckets * sizeof(Cell*)), lane.count, buckets - 1)
+    cdef int spread(self, KeyCells* held) except -1 nogil:
+        cdef size_t buckets = 4 * (held.mask + 1)
         cdef vector[Cell*] cells
         cdef Cell* cell
-        list_cells(lane, &cells)
+        list_cells(held, &cells)
+        held.first, held.mask = <Cell*>self.arena.allocate_zeroed(buckets * sizeof(Cell*)), buckets - 1
         for cell in cells:
-            cell.next = bucket_of(&wider, cell.unit)[0]
-            bucket_of(&wider, cell.unit)[0] = cell
-        lane[0] = wider
+            cell.next = bucket_of(held, cell.owner)[0]
+            bucket_of(held, cell.owner)[0] = cell
         return 0
 
 
-cdef inline int list_cells(Lane* lane, vector[Cell*]* cells) except -1 nogil:
+cdef inline int list_cells(KeyCells* held, vector[Cell*]* cells) except -1 nogil:
     cdef Cell* cell
     cdef size_t bucket
     cells.clear()
-    for bucket in range(lane.mask + 1):
-        cell = (<Cell**>lane.first)[bucket] if lane.mask else lane.first
+    for bucket in range(held.mask + 1):
+        cell = (<Cell**>held.first)[bucket] if held.mask else held.first
         while cell != NULL:
             cells.push_back(cell)
             cell = cell.next
@@ -164,3 +161,7 @@ cdef inline int snapshot_slots(Arena arena, Cell* cell, const Text** names, size
         filled += members[filled].value.form != ABSENT
     out[0] = object_over(members, filled)
     return 0
+
+
+cdef inline Value present_or(const Value* value, const Text* fallback) noexcept nogil:
+    return string_value(fallback) if value.form == ABSENT else value[0]

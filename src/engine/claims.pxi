@@ -1,8 +1,9 @@
 # What the membrane's cursor hands out.
 
 cdef struct Claimed:
-    size_t offset
-    Cause cause
+    size_t offset  # of a tuple of a claimed type
+    Cause cause  # which its answer carries on
+    Account* account  # of its wave, held for as long as an answer may come
 
 
 @cython.final
@@ -13,7 +14,11 @@ cdef class Claim:
     """A swept tuple of a claimed type, and where in its wave it stands."""
 
     cdef readonly WaveTuple tuple
-    cdef Cause cause
+    cdef Claimed claimed
+    cdef LoopGuard guard  # which owns the account
+
+    def __dealloc__(self):
+        let_go(&self.claimed.account)
 
     def miscorrelation(self, list answer):
         """Why `answer` is not an answer to this tuple, or None."""

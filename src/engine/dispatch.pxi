@@ -4,8 +4,8 @@
 # it ignore hash collisions, and what a knot asked for before it was registered again.
 
 cdef struct Subscription:
-    uint32_t unit
-    const Interest* interest
+    uint32_t unit  # the descriptor's number
+    const Interest* interest  # what the readiness does to it
 
 
 cdef struct Route:  # all that hangs on one name; empty and zero at first
@@ -14,7 +14,7 @@ cdef struct Route:  # all that hangs on one name; empty and zero at first
     vector[Subscription] subscriptions  # to the knot of this name, in order of registration
     uint32_t knot  # the unit number of the knot with this id, plus one
     uint32_t descriptor  # likewise
-    bint claimed
+    bint claimed  # a controller takes facts of this type
 
 
 cdef inline uint64_t equality_hash(const Text* field, const Value* value) noexcept nogil:

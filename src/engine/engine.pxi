@@ -9,8 +9,9 @@ cdef class Engine:
     cdef public list batches
 
     cdef Tape tape
-    cdef Wave wave
+    cdef Turn turn
     cdef Topology topology
+    cdef Census census
     cdef History history  # only while one is being replayed
     cdef bint busy
 
@@ -37,16 +38,19 @@ cdef class Engine:
         if self.tape.has_engine:
             raise UsageError("this log already belongs to a machine")
         self.tape.has_engine = True
-        self.wave = new_wave(self.tape, LIVE, new_guard(self.tape, loop_limit))
-        self.topology = new_topology(self.wave)
+        self.cursor = self.tape.base
+        self.census = new_census(self.tape, self.tape.tables)
+        self.topology = Topology.__new__(Topology)
+        self.turn = self.topology.turn = Turn.__new__(Turn)
+        self.turn.start(self.tape, self.tape.names, self.tape.values, self.tape.tables, loop_limit)
         self.topology.strategies = dict(strategies) if strategies else None
         self.topology.integrator = integrator
         if processors:
             self.processors = [getattr(processor, "apply", processor) for processor in processors]
-            self.wave.guard.processors = ProcessorStations(len(self.processors))
+            self.turn.guard.processors = ProcessorStations(len(self.processors))
             self.topology.calls_python = True
         for fact_type in claims:
-            self.topology.routes.reach(self.wave.name(keep_text(self.tape.values, fact_type))).claimed = True
+            self.topology.routes.reach(self.turn.name(keep_text(self.tape.values, fact_type))).claimed = True
             self.has_claims = True
         if history is not None:
             self.replay()
@@ -73,7 +77,7 @@ cdef class Engine:
         try:
             self.finish_interrupted_run()
             self.commit_seeds(self.stage_seeds(seeds))
-            self.wave.guard.batch_spent = 0
+            self.turn.guard.batch_spent = 0
             self.propagate(None, 0)
             return new_view(self.tape, start, self.tape.length)
         finally:
@@ -84,7 +88,7 @@ cdef class Engine:
         self.enter()
         try:
             self.finish_interrupted_run()
-            return new_feed(self.tape, self.wave.buffer, facts)
+            return new_feed(self.tape, self.turn.buffer, facts)
         finally:
             self.leave()
 
@@ -107,7 +111,7 @@ cdef class Engine:
             return None
         cdef Claim claim = Claim.__new__(Claim)
         claim.tuple = new_tuple(self.tape, self.claimed.front().offset)
-        claim.cause = self.claimed.front().cause
+        claim.claimed, claim.guard = self.claimed.front(), self.turn.guard
         self.claimed.pop_front()
         return claim
 
@@ -136,6 +140,27 @@ cdef class Engine:
         finally:
             self.busy = False
 
+    def unanswered(self, *, key=...):
+        """The offsets of the intentions with no terminal answer, on one key or on all."""
+        cdef Intentions intentions = self.census_at(self.tape.published()).intentions
+        if key is ...:
+            return intentions.offsets(BY_AGE, NULL_KEY)
+        if self.busy:  # the table of keys is the running call's
+            return [offset for offset in intentions.offsets(BY_AGE, NULL_KEY) if self.log[offset].key == key]
+        return intentions.offsets(BY_KEY, self.topology.number_of_key(key))
+
+    def counters(self, stop=None):
+        """Of the log, or of its part before `stop`."""
+        return self.census_at(self.tape.published() if stop is None else min(stop, self.tape.published())).counters()
+
+    cdef Census census_at(self, size_t length):
+        """The live one if it may be read, or else a new one."""
+        cdef Census census = self.census
+        if self.busy or length < census.length:
+            census = new_census(self.tape, self.tape.reading_arena())
+        census.reach(length)
+        return census
+
     cdef inline int enter(self) except -1:
         if self.busy:
             raise defects.already_running()
@@ -146,7 +171,7 @@ cdef class Engine:
 
     cdef inline void leave(self) noexcept:
         self.tape.set_bulk(False)
-        self.wave.buffer.shrink()
+        self.turn.buffer.shrink()
         self.busy = False
 
     cdef inline int finish_interrupted_run(self) except -1:
@@ -159,21 +184,17 @@ cdef class Engine:
         self.topology.programme = programme
         for offset in range(programme.tape.length):
             record = programme.tape.row(offset)
-            self.tape.reach(offset)[0] = make_row(
-                record.tag & (WHOLE | KIND_MASK),
-                self.wave.name(programme.tape.name(record)),
-                self.tape.keys.intern(programme.tape.keys.text(record.key)[0], None),
-                record.value,
-            )
+            key = self.tape.keys.intern(programme.tape.keys.text(record.key)[0], None)
+            self.tape.reach(offset)[0] = renumbered(record, self.turn.name(programme.tape.name(record)), key)
         self.commit_seeds(programme.tape.length)
         return self.propagate(None, 0)
 
     cdef int replay(self) except -1:
         cdef History history = History(self.topology)
         cdef size_t at
-        self.history, self.wave.mode, self.seeds_end = history, RESUMING, self.tape.length
+        self.history, self.seeds_end = history, self.tape.length
         self.propagate(None, 0)
-        self.history, self.wave.mode = None, LIVE
+        self.history = None
         for at in range(history.owed.size()):  # what a crash cut off
             self.tape.reach(self.tape.length + at)[0] = history.owed[0][at].row
         self.commit_seeds(history.owed.size())
@@ -184,8 +205,8 @@ cdef class Engine:
     cdef inline Py_ssize_t stage_seeds(self, seeds) except -1:
         """Put their rows just past the end of the log. Returns how many."""
         if not isinstance(seeds, Facts):
-            return stage_rows(self.tape, self.wave.buffer, seeds, &self.tape.rows, self.tape.length, self.tape.index)
-        cdef Feed feed = new_feed(self.tape, self.wave.buffer, seeds)
+            return stage_rows(self.tape, self.turn.buffer, seeds, &self.tape.rows, self.tape.length, self.tape.index)
+        cdef Feed feed = new_feed(self.tape, self.turn.buffer, seeds)
         self.tape.set_bulk(feed.stretch.count > BRIEF_ROWS)
         while feed.position < feed.stretch.count:
             feed.take(self.tape.reach(self.tape.length + feed.position))
@@ -214,12 +235,12 @@ cdef class Engine:
     cdef Cause cause_of_answer(self, Claim claim) except *:
         cdef const Row* claimed = claim.tuple.row
         cdef Step step = step_of(CONTROLLER_STATION, name_of(claimed))
-        cdef Cause cause = through_world(claim.cause)
+        cdef Cause cause = through_world(claim.claimed.cause)
         # The knot or bind that made an intention is already on the path, and stands for the round trip.
         if same_text(self.tape.name(claimed), INFERENCE_REQUEST) or same_text(self.tape.name(claimed), SERVICE_REQUEST):
             return cause
         try:
-            self.wave.guard.step(&cause, &step, claimed)
+            self.turn.guard.step(&cause, &step, claimed)
         except BaseException as error:
             self.stopped = error
             raise
@@ -244,7 +265,7 @@ cdef class Engine:
                     with nogil:
                         done = self.work(feed, feed_start, feed_stop, LONG_ROWS)
         except BaseException as error:
-            self.wave.batch.clear()
+            self.turn.batch.clear()
             if not self.resumable:
                 self.stopped = error
             raise
@@ -255,14 +276,15 @@ cdef class Engine:
         cdef size_t _count
         for _count in range(most):
             if self.cursor == self.tape.length:
+                self.turn.guard.free_accounts()
                 if feed is None or feed.position == feed_stop:
                     return True
                 if feed.position > feed_start and not self.claimed.empty():
                     return True
-                self.wave.expect(feed.key_ahead(PREFETCH_ROWS), feed.key_ahead(PREFETCH_ROWS // 2))
+                self.turn.expect(feed.key_ahead(PREFETCH_ROWS), feed.key_ahead(PREFETCH_ROWS // 2))
                 feed.take(self.tape.reach(self.cursor))
                 self.seeds_end = self.cursor + 1
-                self.wave.guard.batch_spent = 0
+                self.turn.guard.batch_spent = 0
                 self.tape.publish(self.seeds_end)
             self.propagate_one()
         return False
@@ -270,10 +292,11 @@ cdef class Engine:
     cdef inline int propagate_one(self) except -1 nogil:
         cdef bint is_seed = self.cursor < self.seeds_end
         if is_seed:
-            self.wave.focus(self.cursor, seed_cause(self.cursor))
+            self.turn.focus(self.cursor, seed_cause(self.cursor))
         else:
-            self.wave.focus(self.cursor, self.causes.front())
+            self.turn.focus(self.cursor, self.causes.front())
         if self.next_station == 0:
+            self.census.reach(self.cursor + 1)
             if self.history is not None:
                 self.history.check(self.cursor)
             self.topology.apply()
@@ -288,18 +311,18 @@ cdef class Engine:
         return 0
 
     cdef inline int commit_batch(self) except -1 nogil:
-        cdef size_t at, count = self.wave.batch.size()
+        cdef size_t at, count = self.turn.batch.size()
         if count == 0:
             return 0
         if self.history is not None:
             for at in range(count):
-                self.history.owed.push_back(self.wave.batch[at])
+                self.history.owed.push_back(self.turn.batch[at])
         else:
             for at in range(count):
-                self.tape.reach(self.tape.length + at)[0] = self.wave.batch[at].row
-                self.causes.push_back(self.wave.batch[at].cause)
+                self.tape.reach(self.tape.length + at)[0] = self.turn.batch[at].row
+                self.causes.push_back(self.turn.batch[at].cause)
             self.tape.publish(self.tape.length + count)
-        self.wave.batch.clear()
+        self.turn.batch.clear()
         return 0
 
     cdef int apply_processors(self) except -1 with gil:
@@ -310,22 +333,22 @@ cdef class Engine:
         for index in range(max(self.next_station, <size_t>1) - 1, <size_t>len(self.processors)):
             self.next_station = index + 1
             try:
-                count = self.wave.stage(self.processors[index](tuple_))
+                count = self.turn.stage(self.processors[index](tuple_))
             except Exception as error:
                 raise defects.callback_failed(defects.processor_label(index), self.cursor, error) from error
             except BaseException:
                 self.resumable = True  # Ctrl-C: the next call hands this processor the same tuple
                 raise
             if count:
-                station = self.wave.guard.processors.number(index, tuple_.fact_type or tuple_.kind)
+                station = self.turn.guard.processors.number(index, tuple_.fact_type or tuple_.kind)
                 step = step_of(PROCESSOR_STATION, station)
-                self.wave.attribute(count, &step, &cause)
+                self.turn.attribute(count, &step, &cause)
                 self.commit_batch()
         self.next_station = 0
         return 0
 
     cdef inline int note_claim(self) except -1 nogil:
-        cdef Route* route = self.topology.routes.find(name_of(self.wave.row))
-        if kind_of(self.wave.row) == FACT and route != NULL and route.claimed:
-            self.claimed.push_back(Claimed(self.cursor, self.wave.cause))
+        cdef Route* route = self.topology.routes.find(name_of(self.turn.row))
+        if kind_of(self.turn.row) == FACT and route != NULL and route.claimed:
+            self.claimed.push_back(Claimed(self.cursor, self.turn.cause, self.turn.guard.hold(self.turn.cause.seed)))
         return 0

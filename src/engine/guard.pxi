@@ -3,44 +3,44 @@
 # Each tuple in a wave knows the stations that led to it. Meeting one again is a lap, and only laps are
 # charged, so a pipeline with no cycle is never stopped however much it is fed.
 
-cdef enum:  # a station is `number << STATION_SHIFT | sort`
+cdef enum Station:  # one is `number << STATION_SHIFT | sort`
     KNOT_STATION  # numbered by name, as is a controller by the fact type that it claims
     CONTROLLER_STATION
     PROCESSOR_STATION  # numbered by ProcessorStations
     STATION_SHIFT = 2
     ROOT_PATH = 0
 
-cdef uint64_t WORLD_LAP_COST = limits.WORLD_LAP_COST
-cdef uint64_t CLOSED_LAP_COST = limits.CLOSED_LAP_COST
+cdef uint64_t WORLD_LAP_COST = limits.WORLD_LAP_COST, CLOSED_LAP_COST = limits.CLOSED_LAP_COST
 cdef uint64_t LAP_BYTES_PER_COST = limits.LAP_BYTES_PER_COST
+cdef uint64_t FREE_SHARE = limits.FREE_SHARE, BATCH_FACTOR = limits.BATCH_FACTOR
 
 
-cdef struct Account:  # of the laps that descend from one seed; opened at the first
-    uint64_t spent
-    uint32_t seed
+cdef struct Account:  # of one wave, opened at its first lap or when it must outlast its run
+    size_t holders  # claims and queued deltas that may carry the wave on; changed atomically
+    uint64_t spent  # on its laps
     uint32_t path  # the latest lap went from the end of this path
     uint32_t station  # back to this station on it
 
 
-cdef struct Cause:
-    uint32_t seed  # the offset of the one that it descends from
-    uint32_t path
+cdef struct Cause:  # where a tuple stands in its wave
+    size_t seed  # the offset of the one that it descends from
+    uint32_t path  # the stations that led to it, none twice
     uint32_t answer_size  # of the last thing that Python code or a controller said since the last lap, or 0
 
 
 cdef struct PathEnd:  # paths form a tree, and are interned
-    uint32_t parent
-    uint32_t station
+    uint32_t parent  # the path without its last station
+    uint32_t station  # that last one
 
 
 cdef struct Step:  # a station remembers its last step, which is nearly always its next
-    uint32_t station
-    uint32_t from_path
-    uint32_t to_path  # ROOT_PATH until it has made one
-    bint is_lap
+    uint32_t station  # itself
+    uint32_t from_path  # of what it took
+    uint32_t to_path  # of what it derived; ROOT_PATH until it has made a step
+    bint is_lap  # it was on `from_path` already
 
 
-cdef inline Cause seed_cause(uint32_t offset) noexcept nogil:
+cdef inline Cause seed_cause(size_t offset) noexcept nogil:
     return Cause(offset, ROOT_PATH, 0)
 
 
@@ -53,17 +53,22 @@ cdef inline Cause through_world(Cause cause) noexcept nogil:
     return Cause(cause.seed, cause.path, max(cause.answer_size, <uint32_t>1))
 
 
+cdef inline void let_go(Account** held) noexcept nogil:
+    if held[0] != NULL:
+        add_atomically(&held[0].holders, -1)  # a claim may be dropped on any thread
+        held[0] = NULL
+
+
 @cython.final
 @cython.no_gc
 @cython.internal
 cdef class LoopGuard:
     cdef Tape tape
     cdef Symbols paths  # path n is symbol n - 1
-    cdef Symbols accounts  # the text of each is the `seed` in its Account; None until there is one
+    cdef unordered_map[size_t, Account] accounts  # by seed
+    cdef size_t kept_accounts  # by the last `free_accounts`
     cdef object processors  # their ProcessorStations, or None
     cdef uint64_t limit
-    cdef uint64_t free_share
-    cdef uint64_t batch_limit
     cdef uint64_t batch_spent
 
     cdef inline int step(self, Cause* cause, Step* step, const Row* driver) except -1 nogil:
@@ -88,7 +93,7 @@ cdef class LoopGuard:
         if not step.is_lap:
             path = self.paths.find(text) + 1
         if path == ROOT_PATH:
-            text.start = <const char*>memcpy(self.tape.tables.allocate_aligned(sizeof(end)), &end, sizeof(end))
+            text.start = <const char*>memcpy(self.paths.arena.allocate_aligned(sizeof(end)), &end, sizeof(end))
             path = self.paths.intern(text, None) + 1
         step.from_path = from_path
         step.to_path = path
@@ -97,44 +102,40 @@ cdef class LoopGuard:
     cdef int charge(self, Cause* cause, uint32_t station, size_t payload_size) except -1 nogil:
         cdef uint64_t cost = WORLD_LAP_COST if cause.answer_size else CLOSED_LAP_COST
         cost += max(payload_size, cause.answer_size) // LAP_BYTES_PER_COST
-        cdef Account* account = self.find_account(cause.seed)
-        if account == NULL:
-            account = self.open_account(cause.seed)
-        account[0] = Account(account.spent + cost, cause.seed, cause.path, station)
-        cause.answer_size = 0
-        if account.spent > self.free_share:
+        cdef Account* account = self.account(cause.seed)
+        account.spent += cost
+        account.path, account.station, cause.answer_size = cause.path, station, 0
+        if account.spent > self.limit // FREE_SHARE:
             self.batch_spent += cost
-        if account.spent > self.limit or self.batch_spent > self.batch_limit:
-            self.stop(cause.seed)
+        if account.spent > self.limit or self.batch_spent > self.limit * BATCH_FACTOR:
+            with gil:
+                raise defects.runaway(self.cycle(cause.seed), self.limit)
         return 0
 
-    cdef Account* find_account(self, uint32_t seed) noexcept nogil:
-        cdef uint64_t padded = seed
-        cdef uint32_t symbol = NO_SYMBOL
-        if self.accounts is not None:
-            symbol = self.accounts.find(hashed(<const char*>&padded, sizeof(seed)))
-        if symbol == NO_SYMBOL:
-            return NULL
-        return <Account*>(self.accounts.text(symbol).start - sizeof(uint64_t))
+    cdef inline Account* account(self, size_t seed) except NULL nogil:
+        return &dereference(self.accounts.insert(pair[size_t, Account](seed, Account(0, 0, 0, 0))).first).second
 
-    cdef Account* open_account(self, uint32_t seed) except NULL nogil:
-        if self.accounts is None:
-            self.start_accounts()
-        cdef Account* account = <Account*>self.tape.index.allocate_zeroed(sizeof(Account))
-        account.seed = seed
-        self.accounts.intern(hashed(<const char*>&account.seed, sizeof(seed)), None)
+    cdef inline Account* hold(self, size_t seed) except NULL nogil:
+        """Keep the account of a wave until `let_go`."""
+        cdef Account* account = self.account(seed)
+        add_atomically(&account.holders, 1)
         return account
 
-    cdef int start_accounts(self) except -1 with gil:
-        self.accounts = new_symbols(self.tape.index)  # they grow with the log, so they may go to its scratch file
-        return 0
+    cdef inline void free_accounts(self) noexcept nogil:
+        """Between runs, forget the waves that are over, once there may be enough to repay the search."""
+        if self.accounts.size() < 2 * self.kept_accounts + 16:
+            return
+        cdef unordered_map[size_t, Account].iterator entry = self.accounts.begin()
+        while entry != self.accounts.end():
+            if load_acquire(&dereference(entry).second.holders):
+                preincrement(entry)
+            else:
+                entry = self.accounts.erase(entry)
+        self.kept_accounts = self.accounts.size()
 
-    cdef int stop(self, uint32_t seed) except -1 with gil:
-        raise defects.runaway(self.cycle(seed), self.limit)
-
-    cdef tuple cycle(self, uint32_t seed):
-        cdef const Account* account = self.find_account(seed)
-        if account == NULL:
+    cdef tuple cycle(self, size_t seed):
+        cdef const Account* account = self.account(seed)
+        if account.spent == 0:
             return ()
         cdef const PathEnd* end = self.end_of(account.path)
         labels = [self.label(end.station)]
@@ -151,15 +152,7 @@ cdef class LoopGuard:
         return defects.knot_label(name) if sort == KNOT_STATION else defects.controller_label(name)
 
 
-cdef uint64_t FREE_SHARE = limits.FREE_SHARE
-cdef uint64_t BATCH_FACTOR = limits.BATCH_FACTOR
-
-
-cdef LoopGuard new_guard(Tape tape, limit):
+cdef LoopGuard new_guard(Tape tape, Arena tables, limit):
     cdef LoopGuard guard = LoopGuard.__new__(LoopGuard)
-    guard.tape = tape
-    guard.paths = new_symbols(tape.tables)
-    guard.limit = min(limit, 1 << 56)
-    guard.free_share = guard.limit // FREE_SHARE
-    guard.batch_limit = guard.limit * BATCH_FACTOR
+    guard.tape, guard.paths, guard.limit = tape, new_symbols(tables), min(limit, 1 << 56)
     return guard

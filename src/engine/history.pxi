@@ -15,7 +15,7 @@ cdef class History:
 
     def __cinit__(self, Topology topology):
         self.topology = topology
-        self.tape = topology.wave.tape
+        self.tape = topology.turn.tape
         self.ours, self.theirs = Buffer(), Buffer()
         self.owed = new deque[Derived]()
 

@@ -1,6 +1,6 @@
 # Registrations compiled to native tables. A plan never changes, so the machines of one pipeline share it.
 
-cdef enum:  # how a knot winds
+cdef enum WindingMode:
     DETERMINISTIC
     LOCAL
     THROUGH_WORLD
@@ -8,77 +8,75 @@ cdef enum:  # how a knot winds
 cdef int NO_SLOT = -1
 
 
-cdef struct Clause:
-    const Text* field
-    bint equals
-    size_t spelling_count
-    const Text* spellings[3]  # all that are equal to its value: none for a list, three for zero
+cdef struct ClausePlan:  # one test of a `where`
+    const Text* field  # the member of the data that it reads
+    bint equals  # False for `not_equals`
+    size_t spelling_count  # none for a list, three for zero
+    const Text* spellings[3]  # all that are equal to its value
 
 
-cdef struct RulePlan:
-    const Text* fact_type
-    const Text* field  # or NULL
-    const Clause* clauses
+cdef struct RulePlan:  # a collect rule
+    const Text* fact_type  # that it matches
+    const Text* field  # the member that it takes, or NULL for all the data
+    const ClausePlan* clauses  # all must hold
     size_t clause_count
-    size_t slot
-    bint append
+    size_t slot  # that it fills, among the knot's
+    bint append  # rather than overwrite
     const Text* label  # the string "[slot] " of a semantic knot with several rules; or NULL
 
 
-cdef struct Check:
-    size_t slot
-    bint present
+cdef struct Check:  # one term of a condition
+    size_t slot  # that it reads
+    bint present  # the slot must not be null; else it must be
 
 
 cdef struct KnotPlan:
-    int mode
-    bint resets
-    const RulePlan* rules
-    size_t rule_count
-    size_t route_count  # the rules, and after them those for a through_world knot's own protocol facts
-    const Text** slots
+    int mode  # a WindingMode
+    bint resets  # at readiness
+    const RulePlan* rules  # the collect rules, and then those for a through_world knot's own protocol facts
+    size_t rule_count  # of the collect rules
+    size_t route_count  # of both sorts
+    const Text** slots  # their names
     size_t slot_count
-    const Check* checks
+    const Check* checks  # the condition of a deterministic knot
     size_t check_count
-    bint evaluates
-    double threshold
-    Value questions
-    Value lane  # or absent
-    int64_t budget  # or -1
+    bint evaluates  # a semantic knot is never ready without it
+    double threshold  # the least grade that is ready
+    Value questions  # for each request
+    Value lane  # likewise, or absent
+    int64_t budget  # requests in an episode, or -1 for any number
 
 
-cdef struct Interest:  # what the readiness of one knot does to a bind
-    const Text* knot
-    int activation_slot  # or NO_SLOT
-    int demand_slot
+cdef struct Interest:  # what the readiness of one knot does to a descriptor
+    const Text* knot  # its id
+    int activation_slot  # the slot that it fills as `on`, or NO_SLOT
+    int demand_slot  # and as a demand
 
 
 cdef struct Gate:
-    int slot  # NO_SLOT if nothing is ever bound to its name
-    double min_grade
-    Value name  # these two are for rare rejections, which Python words
-    Value min_grade_value
-    const Text* before_grade  # the reason, as two strings to put around the grade
-    const Text* after_grade
+    int slot  # whose grade it reads; NO_SLOT if nothing is ever bound to its name
+    double min_grade  # the least that passes
+    Value name  # of the slot, for rare rejections, which Python words
+    Value min_grade_value  # likewise
+    const Text* before_grade  # the usual reason, as a string to put before the grade
+    const Text* after_grade  # and one to put after it
 
 
 cdef struct DescriptorPlan:
-    const Interest* interests
+    const Interest* interests  # one for each knot that wakes it
     size_t interest_count
-    # An emit descriptor:
-    const Text* writes  # NULL for an operator bind
-    Value triggered_by
-    # An operator bind:
+    const Text* writes  # what an emit descriptor publishes; NULL for an operator bind
+    Value triggered_by  # that member of each publication; the rest are a bind's
     const Text** slots  # the names of its scope
     size_t slot_count
-    int activation_slot
-    const int* demand_slots
+    int activation_slot  # NO_SLOT if it has no `on`
+    const int* demand_slots  # in the order of the record
     size_t demand_count
-    const Gate* gates
+    const Gate* gates  # in the order that they are tried
     size_t gate_count
-    Value instruction
-    Value schema  # or absent
-    Value emit
+    Value instruction  # for each request
+    Value schema  # likewise, or absent
+    Value emit  # likewise
 
 
 cdef const void* plan_of(Arena arena, int kind, dict payload) except NULL:
@@ -87,10 +85,6 @@ cdef const void* plan_of(Arena arena, int kind, dict payload) except NULL:
         return knot_plan(arena, parse_knot(payload))
     spec = parse_descriptor(payload)
     return emit_plan(arena, spec) if isinstance(spec, EmitSpec) else operator_plan(arena, spec)
-
-
-cdef const Text** keep_texts(Arena arena, texts) except NULL:
-    return new_path(arena, texts).names
 
 
 cdef dict numbered(names):
@@ -114,9 +108,8 @@ cdef list equal_values(value):
 
 
 cdef int fill_clauses(Arena arena, RulePlan* rule, where) except -1:
-    cdef Clause* clause = <Clause*>arena.allocate_zeroed(len(where) * sizeof(Clause))
-    rule.clauses = clause
-    rule.clause_count = len(where)
+    cdef ClausePlan* clause = <ClausePlan*>arena.allocate_zeroed(len(where) * sizeof(ClausePlan))
+    rule.clauses, rule.clause_count = clause, len(where)
     for field, equals, value in where:
         clause.field = keep_text(arena, field)
         clause.equals = equals
@@ -132,8 +125,7 @@ cdef KnotPlan* knot_plan(Arena arena, spec) except NULL:
     slots = numbered([rule.slot for rule in spec.rules])
     plan.mode = ("deterministic", "local", "through_world").index(spec.mode)
     plan.resets = spec.resets
-    plan.slots = keep_texts(arena, slots)
-    plan.slot_count = len(slots)
+    plan.slots, plan.slot_count = new_path(arena, slots).names, len(slots)
     plan.rule_count = len(spec.rules)
     own_types = ("inference.request", "inference.response", "inference.failed") if plan.mode == THROUGH_WORLD else ()
     plan.route_count = plan.rule_count + len(own_types)
@@ -172,8 +164,7 @@ cdef DescriptorPlan* emit_plan(Arena arena, spec) except NULL:
     cdef DescriptorPlan* plan = <DescriptorPlan*>arena.allocate_zeroed(sizeof(DescriptorPlan))
     cdef Interest* interest = <Interest*>arena.allocate_aligned(sizeof(Interest))
     interest[0] = Interest(keep_text(arena, spec.knot), NO_SLOT, NO_SLOT)
-    plan.interests = interest
-    plan.interest_count = 1
+    plan.interests, plan.interest_count = interest, 1
     plan.writes = keep_text(arena, spec.writes)
     plan.triggered_by = keep_plain(arena, [spec.knot])
     return plan
@@ -183,8 +174,7 @@ cdef DescriptorPlan* operator_plan(Arena arena, spec) except NULL:
     cdef DescriptorPlan* plan = <DescriptorPlan*>arena.allocate_zeroed(sizeof(DescriptorPlan))
     activation = [] if spec.on is None else [(spec.on_as, spec.on)]
     slots = numbered([name for name, _ in [*activation, *spec.demands]])
-    plan.slots = keep_texts(arena, slots)
-    plan.slot_count = len(slots)
+    plan.slots, plan.slot_count = new_path(arena, slots).names, len(slots)
     plan.activation_slot = 0 if activation else NO_SLOT
 
     cdef int* demand_slots = <int*>arena.allocate_aligned(len(spec.demands) * sizeof(int))

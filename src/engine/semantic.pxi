@@ -1,37 +1,30 @@
-# The semantic strategy (Volume 05 §5): winding locally, and through the world.
+# The semantic strategy (Volume 05 §5): its deltas, and winding locally.
 
-cdef int spell_delta(Wave wave, const RulePlan* rule, Value* delta) except -1 nogil:
-    """The text that a rule takes from the fact in hand: by reference where that can be, else in the buffer."""
-    delta[0] = absent() if rule.field == NULL else member_of(&wave.body, rule.field)
+cdef int take_delta(Turn turn, const RulePlan* rule, Value* delta) except -1 nogil:
+    """The text that a rule takes from the fact in hand, by reference where that can be."""
+    delta[0] = absent() if rule.field == NULL else member_of(&turn.body, rule.field)
     if is_string(delta) and rule.label == NULL:
-        return False
+        return 0
     cdef const Text* opening = EMPTY_STRING if rule.label == NULL else rule.label
-    cdef size_t json_size = wave.body.size
+    cdef size_t json_size = turn.body.size
     cdef char* out
-    wave.buffer.size = 0
-    wave.buffer.add(opening.start, opening.size - 1)
+    turn.buffer.size = 0
+    turn.buffer.add(opening.start, opening.size - 1)
     if is_string(delta):
-        wave.buffer.add(<const char*>delta.at + 1, delta.size - 1)
+        turn.buffer.add(<const char*>delta.at + 1, delta.size - 1)
     else:
         # JSON holds no control characters, so as text it at most doubles. Spell it past where that could reach.
-        out = wave.buffer.room(3 * json_size + 2 * SLACK)
-        put_value(out + 2 * json_size + 2 * SLACK, &wave.body)
-        wave.buffer.cut(put_escaped(wave.buffer, out, out + 2 * json_size + 2 * SLACK, json_size))
-        wave.buffer.add_byte(c'"')
-    delta[0] = composite(wave.buffer.start, wave.buffer.size, TEXT, 0, 0)
-    return True
-
-
-cdef inline int take_delta(Wave wave, const RulePlan* rule, Value* delta) except -1 nogil:
-    if spell_delta(wave, rule, delta) and wave.mode != OBSERVING:
-        wave.keep_string(delta)
-    return 0
+        out = turn.buffer.room(3 * json_size + 2 * SLACK)
+        put_value(out + 2 * json_size + 2 * SLACK, &turn.body)
+        turn.buffer.cut(put_escaped(turn.buffer, out, out + 2 * json_size + 2 * SLACK, json_size))
+        turn.buffer.add_byte(c'"')
+    return turn.keep_string(delta)
 
 
 # The default integrator (ruling 10). No keyword holds a space, so the topics of a joined text are those of
 # its parts, and a grade never needs the whole text.
 
-cdef enum:
+cdef enum Keywords:
     KEYWORD_COUNT = 6  # two to a topic
 
 # Russian for want or need; budget or money; deadline or tomorrow.
@@ -72,10 +65,10 @@ for _at, _grade in enumerate(_GRADES):
 
 
 cdef struct TextSlot:  # `latest` replaces the first text, even where another rule appends to the same slot
-    Value first
-    Value rest
-    uint32_t first_topics
-    uint32_t rest_topics
+    Value first  # a string; absent until the slot is touched
+    Value rest  # a chain of those appended after it, or absent
+    uint32_t first_topics  # as `topics_in` gives them
+    uint32_t rest_topics  # of all the rest together
 
 
 cdef inline int graded_state(Arena arena, Value state, Value grade, Value* snapshot) except -1 nogil:
@@ -102,28 +95,10 @@ cdef class SemanticKnot(LocalKnot):
     cdef inline uint16_t* order(self, Cell* clew) noexcept nogil:
         return <uint16_t*>(<TextSlot*>(clew + 1) + self.plan.slot_count)
 
-    cdef int take(self, Wave wave) except -1 nogil:
-        cdef Cell* clew = NULL
-        cdef Cause cause = wave.cause
-        cdef size_t rule
-        for rule in range(self.plan.rule_count):
-            if self.accepts(wave, rule):
-                if clew == NULL:
-                    clew = self.hold_cell(wave)
-                self.wind(wave, clew, self.plan.rules + rule)
-        if clew == NULL:
-            return False
-        if self.integrator is None:
-            self.conclude(wave, clew, self.passes(DEFAULT_GRADE_NUMBERS[self.default_grade(clew)]))
-        else:
-            self.conclude(wave, clew, self.integrate(wave, clew))
-            wave.cause = cause
-        return True
-
-    cdef inline int wind(self, Wave wave, Cell* clew, const RulePlan* rule) except -1 nogil:
+    cdef int wind(self, Turn turn, Cell* clew, const RulePlan* rule) except -1 nogil:
         cdef TextSlot* slot = <TextSlot*>(clew + 1) + rule.slot
         cdef Value delta
-        take_delta(wave, rule, &delta)
+        take_delta(turn, rule, &delta)
         if slot.first.form == ABSENT:
             self.order(clew)[clew.touched] = rule.slot
             clew.touched += 1
@@ -132,10 +107,12 @@ cdef class SemanticKnot(LocalKnot):
             slot.first_topics = topics_in(&delta)
             return 0
         slot.rest_topics |= topics_in(&delta)
-        if wave.mode == OBSERVING:
-            slot.rest = delta  # all that matters is that there is one
-            return 0
-        return append_item(wave.arena, &slot.rest, delta)
+        return append_item(turn.arena, &slot.rest, delta)
+
+    cdef bint test(self, Turn turn, Cell* clew, Cause* cause) except -1 nogil:
+        if self.integrator is not None:
+            return self.integrate(turn, clew, cause)
+        return self.passes(DEFAULT_GRADE_NUMBERS[self.default_grade(clew)])
 
     cdef inline bint passes(self, double grade) noexcept nogil:
         return self.plan.evaluates and grade >= self.plan.threshold
@@ -148,7 +125,7 @@ cdef class SemanticKnot(LocalKnot):
         cdef bint several = clew.touched > 1 or self.slot(clew, 0).rest.form != ABSENT
         return 2 * ((topics & 1) + (topics >> 1 & 1) + (topics >> 2)) + several
 
-    cdef bint integrate(self, Wave wave, Cell* clew) except -1 with gil:
+    cdef bint integrate(self, Turn turn, Cell* clew, Cause* cause) except -1 with gil:
         texts = []
         for position in range(clew.touched):
             texts.append(decode(&self.slot(clew, position).first))
@@ -157,25 +134,25 @@ cdef class SemanticKnot(LocalKnot):
         try:
             state, grade = checked_integration(self.integrator(texts))
         except Exception as error:
-            raise defects.callback_failed(self.label(wave), wave.offset, error) from error
+            raise defects.callback_failed(self.label(turn), turn.offset, error) from error
         if not self.passes(grade):
             return False
-        self.state_in_hand = keep_plain(wave.arena, state)
-        self.grade_in_hand = keep_plain(wave.arena, grade)
-        wave.cause.answer_size = self.state_in_hand.size
+        self.state_in_hand = keep_plain(turn.arena, state)
+        self.grade_in_hand = keep_plain(turn.arena, grade)
+        cause.answer_size = self.state_in_hand.size
         return True
 
-    cdef int understanding(self, Wave wave, Cell* clew, Value* snapshot) except -1 nogil:
+    cdef int understanding(self, Turn turn, Cell* clew, Value* snapshot) except -1 nogil:
         if self.integrator is not None:
-            return graded_state(wave.arena, self.state_in_hand, self.grade_in_hand, snapshot)
+            return graded_state(turn.arena, self.state_in_hand, self.grade_in_hand, snapshot)
         cdef Value state = self.slot(clew, 0).first
         cdef size_t grade = self.default_grade(clew)
         if grade % 2:
-            self.join(wave, clew, &state)
-        return graded_state(wave.arena, state, DEFAULT_GRADES[grade], snapshot)
+            self.join(turn, clew, &state)
+        return graded_state(turn.arena, state, DEFAULT_GRADES[grade], snapshot)
 
-    cdef int join(self, Wave wave, Cell* clew, Value* state) except -1 nogil:
-        cdef Value* parts = <Value*>wave.arena.allocate_aligned(2 * clew.touched * sizeof(Value))
+    cdef int join(self, Turn turn, Cell* clew, Value* state) except -1 nogil:
+        cdef Value* parts = <Value*>turn.arena.allocate_aligned(2 * clew.touched * sizeof(Value))
         cdef size_t at, count = 0, size = 1
         for at in range(clew.touched):
             parts[count] = self.slot(clew, at).first
@@ -188,143 +165,3 @@ cdef class SemanticKnot(LocalKnot):
 
     cdef str reason(self, Cell* cell):
         return "grade"
-
-
-cdef struct WorldClew:
-    Cell cell
-    Value state  # these three are absent at first
-    Value grade
-    Value in_flight
-    double grade_number
-    Value queue  # of deltas
-    Cause queue_cause  # of the newest
-    int64_t projections
-
-
-@cython.final
-@cython.internal
-cdef class WorldKnot(Knot):
-    """One that integrates `through_world`."""
-
-    cdef int take(self, Wave wave) except -1 nogil:
-        cdef size_t own = self.plan.rule_count  # the request; then the response and the failure
-        cdef WorldClew* clew = NULL
-        cdef Value delta
-        cdef size_t rule
-        if self.accepts(wave, own + 1):
-            self.take_response(wave)
-            return False
-        if self.accepts(wave, own + 2):
-            clew = <WorldClew*>self.find_cell(wave)
-            if clew != NULL and self.awaits(wave, clew):
-                clew.cell.flags |= FAILED
-        elif wave.mode == OBSERVING and self.accepts(wave, own):
-            self.observe_request(wave)
-
-        clew = NULL
-        for rule in range(self.plan.rule_count):
-            if self.accepts(wave, rule):
-                clew = <WorldClew*>self.hold_cell(wave)
-                if wave.mode == OBSERVING:
-                    return True
-                take_delta(wave, self.plan.rules + rule, &delta)
-                append_item(wave.arena, &clew.queue, delta)
-                clew.queue_cause = wave.cause
-        if clew == NULL:
-            return False
-        self.project(wave, clew)
-        self.conclude(wave, clew, False)
-        return True
-
-    cdef inline bint awaits(self, Wave wave, WorldClew* clew) noexcept nogil:
-        cdef Value uid = member_of(&wave.body, UID)
-        cdef Text awaited = text_of(&clew.in_flight)
-        return clew.in_flight.form != ABSENT and spelled_as(&uid, &awaited)
-
-    cdef int take_response(self, Wave wave) except -1 nogil:
-        cdef WorldClew* clew = <WorldClew*>self.find_cell(wave)
-        cdef WorldClew fresh
-        cdef Value grade = member_of(&wave.body, GRADE)
-        cdef bint awaited = clew != NULL and self.awaits(wave, clew) and is_number(&grade)
-        if awaited:
-            clew.state = member_of(&wave.body, STATE)
-            clew.grade = grade
-            clew.grade_number = double_of(&grade)
-            clew.in_flight = absent()
-            clew.cell.flags = HOLDING
-        if wave.mode == OBSERVING:
-            return 0
-        if awaited:
-            self.project(wave, clew)
-        elif clew == NULL:  # ruling 7: even a stale answer has the clew tested
-            memset(&fresh, 0, sizeof(fresh))
-            clew = &fresh
-        return self.conclude(wave, clew, awaited)
-
-    cdef inline bint has_spent_budget(self, WorldClew* clew) noexcept nogil:
-        return 0 <= self.plan.budget <= clew.projections
-
-    cdef int project(self, Wave wave, WorldClew* clew) except -1 nogil:
-        if clew.in_flight.form != ABSENT or clew.queue.form == ABSENT or self.has_spent_budget(clew):
-            return 0
-        clew.projections += 1
-        wave.mint_uid(self.name, clew.projections, &clew.in_flight)
-        cdef size_t count = 5 + (self.plan.lane.form != ABSENT)
-        cdef Member* members = new_members(wave.arena, count)
-        members[0] = Member(KNOT_ID, string_value(wave.names.text(self.name)))
-        members[1] = Member(UID, clew.in_flight)
-        members[2] = Member(QUESTIONS, self.plan.questions)
-        members[3] = Member(STATE, present_or(&clew.state, EMPTY_STRING))
-        members[4] = Member(DELTAS, clew.queue)
-        if count == 6:
-            members[5] = Member(LANE, self.plan.lane)
-        clew.queue = absent()
-        cdef Cause cause = clew.queue_cause
-        # A budget bounds the projections of an episode, so only its first can be a lap that counts.
-        wave.step(&cause, &self.step, self.plan.budget < 0 or clew.projections == 1)
-        return wave.emit(self, FACT, self.fact_types[self.plan.rule_count], object_over(members, count), cause)
-
-    cdef inline bint test(self, WorldClew* clew) noexcept nogil:
-        return clew.in_flight.form == ABSENT and self.plan.evaluates and clew.grade_number >= self.plan.threshold
-
-    cdef int conclude(self, Wave wave, WorldClew* clew, bint on_own_answer) except -1 nogil:
-        cdef Cause cause = wave.cause
-        cdef Value snapshot
-        if not self.test(clew):
-            return 0
-        if not on_own_answer:
-            wave.step(&cause, &self.step, True)
-        graded_state(wave.arena, present_or(&clew.state, EMPTY_STRING), present_or(&clew.grade, JSON_ZERO), &snapshot)
-        wave.emit(self, KNOT_READY, self.name, snapshot, cause)
-        return self.observe_readiness(wave)
-
-    cdef int observe_request(self, Wave wave) except -1 nogil:
-        cdef Value uid = member_of(&wave.body, UID)
-        cdef WorldClew* clew
-        if is_string(&uid):
-            clew = <WorldClew*>self.hold_cell(wave)
-            clew.cell.flags = HOLDING
-            clew.projections += 1
-            clew.in_flight = uid
-        return 0
-
-    cdef int observe_readiness(self, Wave wave) except -1 nogil:
-        cdef Cell* clew = self.find_cell(wave)
-        if clew != NULL and self.plan.resets:
-            wave.lanes.close(wave.row.key, clew)
-        return 0
-
-    cdef int state(self, Cell* cell) noexcept nogil:
-        cdef WorldClew* clew = <WorldClew*>cell
-        if clew.in_flight.form != ABSENT:
-            return STALLED if cell.flags & FAILED else WAITING
-        return AT_REST if self.test(clew) else STALLED if self.has_spent_budget(clew) else WAITING
-
-    cdef str reason(self, Cell* cell):
-        if (<WorldClew*>cell).in_flight.form != ABSENT:
-            return "failed" if cell.flags & FAILED else "in_flight"
-        return "budget" if self.has_spent_budget(<WorldClew*>cell) else "grade"
-
-
-cdef inline Value present_or(const Value* value, const Text* fallback) noexcept nogil:
-    return string_value(fallback) if value.form == ABSENT else value[0]

@@ -1,86 +1,60 @@
-# What is open in a topology (ruling 18): from live registers, or from those that a replay rebuilds.
+# What is open in a topology (ruling 18): from live registers, or from those that an observer rebuilds.
 
 cdef tuple STATES = ("absorbed", "open_rendezvous", "stalled", "waiting")
-
-
-cdef Topology replayed(Tape tape):
-    cdef size_t offset = tape.base, stop, length = tape.published()
-    cdef Topology topology = new_topology(new_wave(tape, OBSERVING, None))
-    while offset < length:
-        stop = min(offset + LONG_ROWS, length)
-        with nogil:
-            while offset < stop:
-                topology.wave.focus(offset, seed_cause(offset))
-                topology.apply()
-                offset += 1
-        PyErr_CheckSignals()
-    return topology
-
-
-cdef struct Finding:
-    uint32_t since
-    uint32_t key
-    Cell* cell
-
-
-cdef bint is_earlier(const Finding& ours, const Finding& theirs) noexcept nogil:
-    return ours.since < theirs.since
-
-
-cdef object survey_of(Topology topology, key, limit):
-    cdef Wave wave = topology.wave
-    cdef size_t first = 0, stop = wave.lanes.count, uncollected = 0
-    dormant = []
-    if key is ...:
-        dormant = [
-            decode_name(wave.names.text((<Unit>unit).name))
-            for unit in topology.units
-            if isinstance(unit, OperatorBind) and not (<OperatorBind>unit).woken
-        ]
-        for entry in topology.uncollected:
-            uncollected += entry.second
-    else:
-        first = number_of_key(wave, key)
-        stop = min(first + 1, stop)
-        if topology.uncollected.count(first):
-            uncollected = topology.uncollected[first]
-
-    cdef size_t counts[AT_REST + 1]
-    cdef vector[Finding] findings[AT_REST]
-    cdef vector[Cell*] cells
-    cdef bint lists = limit != 0
-    cdef Cell* cell
-    cdef size_t lane
-    cdef int state
-    memset(counts, 0, sizeof(counts))
-    for lane in range(first, stop):
-        list_cells(wave.lanes.lane(lane), &cells)
-        for cell in cells:
-            state = AT_REST
-            if cell.generation == (<Unit>topology.unit(cell.unit)).generation:
-                state = (<Unit>topology.unit(cell.unit)).state(cell)
-            counts[state] += 1
-            if lists and state != AT_REST:
-                findings[state].push_back(Finding(cell.since, lane, cell))
-            if cell.tally and isinstance(<object>topology.unit(cell.unit), Descriptor):
-                counts[ABSORBED] += cell.tally
-                if lists:
-                    findings[ABSORBED].push_back(Finding(cell.tally_since, lane, cell))
-
-    entries = []
-    for state in range(AT_REST):
-        if not findings[state].empty():
-            entries += earliest_entries(topology, &findings[state], state, limit)
-    entries = in_order(entries)
-    return new_named(
-        Survey,
-        (counts[WAITING], counts[STALLED], counts[OPEN_RENDEZVOUS], counts[ABSORBED], dormant, uncollected, entries),
-    )
-
-
 cdef object ENTRY_ORDER = attrgetter("since", "unit", "state")
 # A session surveys a key at every submission, and a named tuple's own constructor is Python code.
 cdef object new_named = tuple.__new__
+
+
+cdef struct OpenCell:
+    size_t since  # the cell's, where sorting finds it
+    uint32_t key  # that holds it
+    Cell* cell  # of a unit, or ASIDE
+
+
+cdef bint is_earlier(const OpenCell& ours, const OpenCell& theirs) noexcept nogil:
+    return ours.since < theirs.since
+
+
+cdef inline int state_of(Topology topology, Cell* cell) noexcept nogil:
+    if cell.owner >= ASIDE:
+        return ABSORBED if cell.owner < UNCOLLECTED else AT_REST
+    if cell.generation != (<Unit>topology.unit(cell.owner)).generation:
+        return AT_REST
+    return (<Unit>topology.unit(cell.owner)).state(cell)
+
+
+cdef object survey_of(Topology topology, key, limit):
+    cdef Turn turn = topology.turn
+    cdef size_t number, first = 0 if key is ... else topology.number_of_key(key), uncollected = 0
+    cdef size_t counts[AT_REST + 1]
+    cdef vector[OpenCell] found[AT_REST]
+    cdef vector[Cell*] cells
+    cdef bint lists = limit != 0
+    cdef Cell* cell
+    cdef int state
+    memset(counts, 0, sizeof(counts))
+    for number in range(first, turn.cells.count if key is ... else min(first + 1, turn.cells.count)):
+        list_cells(turn.cells.of_key(number), &cells)
+        for cell in cells:
+            state = state_of(topology, cell)
+            counts[state] += cell.tally if cell.owner >= ASIDE else 1
+            uncollected += cell.tally if cell.owner == UNCOLLECTED else 0
+            if lists and state != AT_REST:
+                found[state].push_back(OpenCell(cell.since, number, cell))
+
+    entries = []
+    for state in range(AT_REST):
+        if not found[state].empty():
+            entries += earliest_entries(topology, &found[state], state, limit)
+    entries = in_order(entries)
+    dormant = [
+        decode_name(turn.names.text((<Unit>unit).name))
+        for unit in (topology.units if key is ... else ())
+        if isinstance(unit, OperatorBind) and not (<OperatorBind>unit).woken
+    ]
+    totals = counts[<int>WAITING], counts[<int>STALLED], counts[<int>OPEN_RENDEZVOUS], counts[<int>ABSORBED]
+    return new_named(Survey, (*totals, dormant, uncollected, entries))
 
 
 cdef list in_order(list entries):
@@ -89,39 +63,29 @@ cdef list in_order(list entries):
     return entries
 
 
-cdef list earliest_entries(Topology topology, vector[Finding]* findings, int state, limit):
-    cdef Finding* finding
-    cdef Unit unit
-    cdef size_t at, wanted = findings.size() if limit is None else min(limit, findings.size())
-    sort(findings.begin(), findings.end(), is_earlier)
+cdef list earliest_entries(Topology topology, vector[OpenCell]* found, int state, limit):
+    cdef size_t at, wanted = found.size() if limit is None else min(limit, found.size())
+    sort(found.begin(), found.end(), is_earlier)
     entries = []
-    for at in range(findings.size()):
-        finding = &findings[0][at]
-        if at >= wanted and finding.since != finding[-1].since:  # a tie is settled by the unit's id
+    for at in range(found.size()):
+        if at >= wanted and found[0][at].since != found[0][at - 1].since:  # a tie is settled by the unit's id
             break
-        unit = topology.units[finding.cell.unit]
-        fields = (
-            STATES[state],
-            decode_name(topology.wave.names.text(unit.name)),
-            topology.wave.tape.key_object(finding.key),
-            finding.since,
-            () if state == ABSORBED else unit.lacks(finding.cell),
-            unit.reason(finding.cell),
-            finding.cell.tally if state == ABSORBED else 1,
-        )
-        entries.append(new_named(OpenState, fields))
+        entries.append(entry_of(topology, found[0][at].key, found[0][at].cell, state))
     return in_order(entries)[:wanted]
 
 
-cdef size_t number_of_key(Wave wave, key) except? 0:
-    """Or NO_SYMBOL."""
-    if not spell_key(wave.buffer, key):
-        return NO_SYMBOL
-    cdef Text text = hashed(wave.buffer.start, wave.buffer.size)
-    cdef size_t number
-    if wave.mode != OBSERVING:
-        return wave.tape.keys.find(text)
-    for number in range(load_acquire(&wave.tape.key_count)):  # the tape's table belongs to its writer
-        if same_text(wave.tape.keys.text(number), &text):
-            return number
-    return NO_SYMBOL
+cdef object entry_of(Topology topology, uint32_t key, Cell* cell, int state):
+    cdef Unit unit = topology.units[cell.owner & (ASIDE - 1)]
+    cdef vector[const Text*] lacks
+    if cell.flags & HOLDING:
+        unit.lacks(cell, &lacks)
+    fields = (
+        STATES[state],
+        decode_name(topology.turn.names.text(unit.name)),
+        topology.turn.tape.key_object(key),
+        cell.since,
+        tuple([decode_name(lacks[at]) for at in range(lacks.size())]),
+        unit.reason(cell),
+        cell.tally if cell.owner >= ASIDE else 1,
+    )
+    return new_named(OpenState, fields)

@@ -55,7 +55,8 @@ cdef class Log(LogView):
 
     def correlate(self, *, faults=True, limit=None, pairs=True):
         """Join each intention to its terminal answer."""
-        return Ledger(self.tape, 0 if not faults else UINT32_MAX if limit is None else limit).correlation(pairs)
+        most_faults = 0 if not faults else UINT32_MAX if limit is None else limit
+        return Correlator(self.tape, most_faults).correlation(pairs)
 
 
 cdef inline Log new_log(Tape tape, bytes torn_tail):

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from nest_fast.rules.envelope import fact
-from tests.core.builders import descriptor, log_of, response
+from tests.core.builders import descriptor, fed, log_of, response
 
 
 def winding(fact_type, key="k"):
@@ -66,3 +66,20 @@ def test_correlate(core, emissions, terminals, faults):
     assert log.correlate(limit=1).faults == faults[:1]
     bare = log.correlate(pairs=False)
     assert (len(bare.intentions), len(bare.terminals), *bare[2:]) == (0, 0, *correlation[2:])
+
+
+def test_the_live_register_keeps_many_intentions_apart_and_in_order(core):
+    keys = [str(number) for number in range(300)]
+    engine = fed(core, *(service("request", key) for key in keys), *(winding("request", key) for key in keys))
+    engine.run([published(key) for key in keys[:0:-1]] + [winding("failed", key) for key in keys[:-2]])
+    assert engine.unanswered() == [0, 598, 599]
+    assert [engine.unanswered(key=key) for key in ("0", "1", "299", None, "unseen")] == [[0], [], [599], [], []]
+    assert (engine.counters().unanswered, engine.counters().failures, engine.counters(600).unanswered) == (3, 298, 600)
+
+
+def test_a_processor_may_ask_what_is_unanswered(core):
+    seen = []
+    engine = core.Engine(processors=[lambda _: seen.append((engine.unanswered(key="k"), engine.counters().only_key))])
+    for emission in (CALL, service("request", "j"), published()):
+        engine.run([emission])
+    assert seen == [([0], "k"), ([0], None), ([], None)]

@@ -117,6 +117,11 @@ def play(engine, steps):
         if engine.stopped is not None:
             return
         yield engine.pending, engine.survey(), engine.survey(key="k", limit=1)
+        unanswered = list(engine.log.correlate().unanswered)
+        assert engine.unanswered() == unanswered
+        assert engine.unanswered(key="k") == [offset for offset in unanswered if engine.log[offset].key == "k"]
+        assert engine.counters()[:3] == (len(engine.log), len(unanswered), engine.log.count_types())
+        yield engine.counters(), engine.counters(start)
         claims += iter(engine.next_claim, None)
         yield [claim.tuple.offset for claim in claims]
 

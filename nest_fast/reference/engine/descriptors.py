@@ -1,107 +1,92 @@
-"""Descriptors (Volume 06), which committed readiness wakes."""
+"""Bind descriptors (Volume 06), which committed readiness wakes."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
 from typing import Any
 
-from ...core_types import OpenState
-from ...rules import defects
 from ...rules.records import EmitSpec, OperatorSpec, rejection
 from ...rules.values import is_number
 from ..json.decoder import plain
 from ..json.values import member, share
-from .knots import KeyFilter, lanes
+from .cells import Cell, CellState
 from .turn import Turn
+from .unit import Unit
 
 
-class EmitDescriptor:
-    def __init__(self, spec: EmitSpec) -> None:
-        self.spec = spec
-        self.label = defects.descriptor_label(spec.id)
+class Descriptor(Unit):
+    """By itself, one that nothing wakes: what an observer makes of a registration that it cannot follow."""
 
-    def wake(self, turn: Turn, knot_id: str, understanding: Any) -> None:
+    def __init__(self, descriptor_id: str) -> None:
+        super().__init__("descriptor", descriptor_id)
+        self.intentions = 0  # carried on by whatever replaces it (ruling 12)
+
+    def execute(self, turn: Turn, knot_id: str, understanding: Any) -> None:
+        """Act on the readiness in hand."""
+
+
+class EmitDescriptor(Descriptor):
+    spec: EmitSpec
+
+    def execute(self, turn: Turn, knot_id: str, understanding: Any) -> None:
         if knot_id == self.spec.knot:
             data = {"triggeredBy": [knot_id], "understanding": understanding}
-            turn.derive_fact(self.label, turn.cause, self.spec.writes, data)
+            turn.emit_fact(self.label, turn.cause, self.spec.writes, data)
 
 
-class Ledger:
-    """What belongs to a descriptor's id, and so outlasts each registration of it (ruling 12)."""
-
-    def __init__(self, bind_id: str) -> None:
-        self.id = bind_id
-        self.intentions = 0
-        self._absorbed: dict[str | None, tuple[int, int]] = {}  # key -> the first offset, how many
-
-    def absorb(self, key: str | None, offset: int) -> None:
-        since, times = self._absorbed.get(key, (offset, 0))
-        self._absorbed[key] = since, times + 1
-
-    def open_states(self, key: KeyFilter) -> Iterator[OpenState]:
-        for lane, (since, times) in lanes(self._absorbed, key):
-            yield OpenState("absorbed", self.id, lane, since, (), "", times)
-
-
-class Rendezvous:
-    def __init__(self, since: int, activated: bool) -> None:
-        self.since = since
-        self.activated = activated
+class Rendezvous(Cell):
+    def __init__(self, spec: OperatorSpec, since: int) -> None:
+        super().__init__(since)
+        self.spec = spec
+        self.activated = spec.on is None
         self.scope: dict[str, Any] = {}
         self.fired = False
 
+    def lacks(self) -> tuple[str, ...]:
+        demanded = [name for name, _ in self.spec.demands if name not in self.scope]
+        return tuple(dict.fromkeys(demanded if self.activated else [self.spec.on_as, *demanded]))
 
-class OperatorBind:
-    def __init__(self, spec: OperatorSpec, ledger: Ledger) -> None:
-        self.spec = spec
-        self.label = defects.descriptor_label(spec.id)
-        self._ledger = ledger
-        self._rendezvous: dict[str | None, Rendezvous] = {}
+    def describe(self) -> CellState | None:
+        return None if self.fired else ("open_rendezvous", self.lacks(), "")
 
-    @property
-    def dormant(self) -> bool:
-        return not self._rendezvous
 
-    def wake(self, turn: Turn, knot_id: str, understanding: Any) -> None:
+class OperatorBind(Descriptor):
+    spec: OperatorSpec
+    woken = False
+
+    def new_cell(self, since: int) -> Rendezvous:
+        return Rendezvous(self.spec, since)
+
+    def execute(self, turn: Turn, knot_id: str, understanding: Any) -> None:
         """Volume 06 §4."""
-        spec, key = self.spec, turn.row.key
-        demanded_as = next((name for name, knot in spec.demands if knot == knot_id), None)  # ruling 13
-        if knot_id != spec.on and demanded_as is None:
+        demanded_as = next((name for name, knot in self.spec.demands if knot == knot_id), None)  # ruling 13
+        if knot_id != self.spec.on and demanded_as is None:
             return
-        rendezvous = self._rendezvous.setdefault(key, Rendezvous(turn.offset, activated=spec.on is None))
+        rendezvous = self.hold_cell(turn)
+        self.woken = True
         if rendezvous.fired:
-            self._ledger.absorb(key, turn.offset)
+            turn.cells.add_one(turn.row.key, ("absorbed", self.id), turn.offset)
             return
-        if knot_id == spec.on:
+        if knot_id == self.spec.on:
             rendezvous.activated = True
-            rendezvous.scope[spec.on_as] = understanding
+            rendezvous.scope[self.spec.on_as] = understanding
         if demanded_as is not None:
             rendezvous.scope[demanded_as] = understanding
-        if next(self._lacks(rendezvous), None) is None:
+        if not rendezvous.lacks():
             rendezvous.fired = True
-            turn.derive_fact(self.label, turn.cause, *self._judge(rendezvous.scope))
+            if not self.reject(turn, rendezvous):
+                self.project(turn, rendezvous)
 
-    def open_states(self, key: KeyFilter) -> Iterator[OpenState]:
-        for lane, rendezvous in lanes(self._rendezvous, key):
-            if not rendezvous.fired:
-                lacks = tuple(dict.fromkeys(self._lacks(rendezvous)))
-                yield OpenState("open_rendezvous", self.spec.id, lane, rendezvous.since, lacks, "", 1)
-
-    def _lacks(self, rendezvous: Rendezvous) -> Iterator[str]:
-        if not rendezvous.activated:
-            yield self.spec.on_as
-        yield from (name for name, _ in self.spec.demands if name not in rendezvous.scope)
-
-    def _judge(self, scope: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-        """The type and data of the fact that a complete scope leads to."""
-        spec = self.spec
-        for name, min_grade in spec.gates:
-            grade = member(scope.get(name), "grade", ...)
+    def reject(self, turn: Turn, rendezvous: Rendezvous) -> bool:
+        """Publish the verdict of the first gate that fails, if one does."""
+        for name, min_grade in self.spec.gates:
+            grade = member(rendezvous.scope.get(name), "grade", ...)
             if not is_number(grade) or grade < min_grade:
                 reason = rejection(name, grade if grade is ... else plain(grade), min_grade)
-                return "bind.rejected", {"bindId": spec.id, "reason": reason}
-        self._ledger.intentions += 1
-        uid = f"{spec.id}#{self._ledger.intentions}"
-        request = {"bindId": spec.id, "uid": uid, "instruction": spec.instruction, "scope": share(scope)}
-        schema = {} if spec.schema is None else {"schema": spec.schema}
-        return "service.request", {**request, **schema, "emit": spec.emit}
+                turn.emit_fact(self.label, turn.cause, "bind.rejected", {"bindId": self.id, "reason": reason})
+                return True
+        return False
+
+    def project(self, turn: Turn, rendezvous: Rendezvous) -> None:
+        self.intentions += 1
+        data: dict[str, Any] = {"bindId": self.id, "uid": f"{self.id}#{self.intentions}"}
+        data |= {"instruction": self.spec.instruction, "scope": share(rendezvous.scope)}
+        data |= ({} if self.spec.schema is None else {"schema": self.spec.schema}) | {"emit": self.spec.emit}
+        turn.emit_fact(self.label, turn.cause, "service.request", data)

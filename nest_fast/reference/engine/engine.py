@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import wraps
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from ...core_types import Survey
+from ...core_types import Counters, Survey
 from ...errors import Defect
 from ...limits import DEFAULT_LOOP_LIMIT
 from ...rules import defects
-from ...rules.answers import miscorrelation
 from ...rules.processor_laps import ProcessorStations
 from ..ingest.emissions import rows_of
+from ..ingest.feed import Feed
 from ..log.handles import WaveTuple
 from ..log.log import Log, LogView, storage_of
 from ..log.tape import Row, Tape
-from .guard import Cause, Loops, seed_cause
-from .history import retrace
+from .census import Census
+from .claims import Claim
+from .guard import Cause, seed_cause
+from .history import History
 from .interrupts import Change
-from .survey import survey
+from .plans import Programme
+from .survey import survey_of
 from .topology import Topology
 from .turn import Batch, Turn, answers
 
@@ -32,41 +35,6 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 # Any loop through these passes the knot that led to them, where it is counted.
 _INTENTIONS = ("inference.request", "service.request")
-
-
-class Programme:
-    """A pipeline's records, checked once and shared by its engines."""
-
-    def __init__(self, records: Iterable[Emission]) -> None:
-        self._rows = rows_of(records)
-
-
-class Claim:
-    """A swept tuple of a claimed type, and where in its wave it stands."""
-
-    def __init__(self, row: Row, offset: int, cause: Cause) -> None:
-        self._row = row
-        self._offset = offset
-        self._cause = cause
-
-    @property
-    def tuple(self) -> WaveTuple:
-        return WaveTuple(self._row, self._offset)
-
-    def miscorrelation(self, answer: list[Any]) -> str | None:
-        """Why `answer` is not an answer to this tuple, or None."""
-        return miscorrelation(self.tuple, answer)
-
-
-class Feed:
-    """Checked facts, of which `remaining` are not yet committed."""
-
-    def __init__(self, rows: list[Row]) -> None:
-        self._rows = deque(rows)
-
-    @property
-    def remaining(self) -> int:
-        return len(self._rows)
 
 
 def _alone(method: Method) -> Method:
@@ -123,22 +91,19 @@ class Engine:
         self.batches: list[tuple[int, int]] | None = None
         self._log = Log(Tape()) if history is None else history
         self._tape = storage_of(self._log)
-        self._topology = Topology(dict(strategies or {}), integrator)
+        self._census = Census(self._tape)
+        self._turn = Turn(loop_limit)
+        self._topology = Topology(self._turn, dict(strategies or {}), integrator)
         self._processors: list[Callable[[WaveTuple], Any]] = [getattr(each, "apply", each) for each in processors]  # type: ignore[arg-type]
         self._stations = ProcessorStations(len(self._processors))
         self._claimed_types = frozenset(claims)
         self._claims: deque[Claim] = deque()
-        self._loops = Loops(loop_limit)
         self._causes: deque[Cause] = deque()  # of the tuples from the cursor on
         self._served = 0  # how many of the topology and the processors have had the tuple at the cursor
         self._running = False
         self._change = Change()
         self._stopped: BaseException | None = None
-        if history is not None:
-            seeds = retrace(self._tape.items(), self._topology, self._reapply)
-        else:
-            seeds = [] if programme is None else programme._rows
-        self._start(seeds)
+        self._start(self._replay() if history is not None else [] if programme is None else programme._rows)
 
     @property
     def log(self) -> Log:
@@ -154,32 +119,28 @@ class Engine:
 
     @property
     def pending(self) -> int:
-        """Tuples of a claimed type that `next_claim` has not yet handed out."""
         return len(self._claims)
 
     @_alone
     @_committing
     def run(self, seeds: Iterable[Emission]) -> LogView:
-        """Append all the seeds or none, propagate to quiescence, and return what was committed."""
         rows, start = rows_of(seeds), self._tape.length
         self._propagate()
-        self._loops.batch_spent = 0
+        self._turn.guard.batch_spent = 0
         self._start(rows)
         return self._log[start:]
 
     @_alone
     @_committing
     def stage(self, facts: Iterable[Emission]) -> Feed:
-        """Check all the facts and commit none."""
         return Feed(rows_of(facts))
 
     @_alone
     @_committing
     def advance(self, feed: Feed, most: int) -> None:
-        """Run up to `most` facts one by one, stopping after any that leaves a claim pending."""
         self._propagate()
         for _ in range(min(most, feed.remaining)):
-            self._loops.batch_spent = 0
+            self._turn.guard.batch_spent = 0
             self._change.begin()
             self._start([feed._rows.popleft()])
             if self._claims:
@@ -187,25 +148,44 @@ class Engine:
 
     @_alone
     def next_claim(self) -> Claim | None:
-        """Move the membrane's cursor to the next tuple of a claimed type."""
         return self._claims.popleft() if self._claims else None
 
     @_alone
     @_committing
     def answer(self, claim: Claim, emissions: Iterable[Emission]) -> None:
-        """As `run`, for the world's answer to a claim."""
         rows, cause = rows_of(emissions), claim._cause.through_world()
         self._propagate()
         claimed_type = claim._row.payload["factType"]
         if rows and claimed_type not in _INTENTIONS:
             self._change.begin()
-            cause = self._loops.step(cause, defects.controller_label(claimed_type), claim._row.payload_size)
+            cause = self._turn.guard.step(cause, defects.controller_label(claimed_type), claim._row.payload_size)
         self._start(rows, cause)
 
     @_alone
     def survey(self, *, key: str | EllipsisType | None = ..., limit: int | None = None) -> Survey:
-        """As `Log.survey`, from the live registers. With a key, it takes time for that key alone."""
-        return survey(self._topology, key, limit)
+        return survey_of(self._topology, key, limit)
+
+    def unanswered(self, *, key: str | EllipsisType | None = ...) -> list[int]:
+        return self._census_at(self._tape.length).intentions.offsets(key)
+
+    def counters(self, stop: int | None = None) -> Counters:
+        return self._census_at(self._tape.length if stop is None else min(stop, self._tape.length)).counters()
+
+    def _census_at(self, length: int) -> Census:
+        """The live one if it may be read, or else a new one."""
+        census = Census(self._tape) if self._running or length != self._census.length else self._census
+        census.reach(length)
+        return census
+
+    def _replay(self) -> list[Row]:
+        """Apply every row, and return the derived tuples that a crash cut off."""
+        history = History(self._topology)
+        for offset, row in self._tape.items():
+            history.check(offset, row)
+            for place in range(1 + len(self._processors)):
+                self._turn.focus(offset, row, seed_cause())
+                history.owed += self._serve(place, self._turn)
+        return [row for row, _ in history.owed]
 
     def _start(self, seeds: list[Row], cause: Cause | None = None) -> None:
         """Commit a batch and propagate it. With no `cause`, each seed begins a wave of its own."""
@@ -219,6 +199,7 @@ class Engine:
     def _append(self, batch: Batch) -> None:
         self._causes += [cause for _, cause in batch]
         self._tape.publish([row for row, _ in batch])
+        self._census.reach(self._tape.length)
 
     def _propagate(self) -> None:
         """Move the cursor to the end of the log, from wherever an interrupt may have left it."""
@@ -226,7 +207,8 @@ class Engine:
             offset = self._tape.length - len(self._causes)
             row, cause = self._tape.row(offset), self._causes[0]
             while self._served <= len(self._processors):
-                self._append(self._serve(self._served, Turn(row, offset, cause, self._loops)))
+                self._turn.focus(offset, row, cause)
+                self._append(self._serve(self._served, self._turn))
                 self._served += 1
                 self._change.end()
             self._change.begin()
@@ -240,7 +222,7 @@ class Engine:
         """What the topology (place 0) or a processor derives from a tuple. This begins a change."""
         if place == 0:
             self._change.begin()
-            self._topology.apply(turn)
+            self._topology.apply()
             return turn.batch
         try:
             with turn.calling(defects.processor_label(place - 1)):
@@ -254,7 +236,3 @@ class Engine:
             station = self._stations.number(place - 1, turn.row.fact_type or turn.row.kind)
             turn.attribute(self._stations.labels[station], rows)
         return turn.batch
-
-    def _reapply(self, row: Row, offset: int) -> Iterator[Row]:
-        for place in range(1 + len(self._processors)):
-            yield from (derived for derived, _ in self._serve(place, Turn(row, offset, seed_cause(), Loops(None))))

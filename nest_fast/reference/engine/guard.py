@@ -33,22 +33,18 @@ def seed_cause() -> Cause:
     return Cause((), Account(), 0)
 
 
-class Loops:
-    """The accounts of one engine. With no limit, as in a replay, nothing is tracked."""
-
-    def __init__(self, limit: int | None) -> None:
+class LoopGuard:
+    def __init__(self, limit: int) -> None:
         self.limit = limit
         self.batch_spent = 0
 
-    def step(self, cause: Cause, label: str, payload_size: int, charge: bool = True) -> Cause:
+    def step(self, cause: Cause, label: str, payload_size: int, charged: bool = True) -> Cause:
         """The cause of what the unit `label` derives from a tuple of this cause and size."""
-        if self.limit is None:
-            return cause
         if label not in cause.path:
             return cause._replace(path=(*cause.path, label))
         start = cause.path.index(label)
         path = cause.path[: start + 1]
-        if not charge:
+        if not charged:
             return cause._replace(path=path)
         account = cause.account
         account.cycle = cause.path[start:]

@@ -1,44 +1,48 @@
-"""Checking a loaded log against what this assembly derives from it, so that it can be carried on."""
-
-from __future__ import annotations
+"""Carrying a log on: telling its seeds from its derived tuples, and checking those against the machine."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
 
 from ...rules import defects
-from ...rules.envelope import check_protocol
+from ...rules.envelope import KNOT_READY, check_protocol
 from ...rules.values import Refusal
+from ..json.values import text_member
 from ..json.wire import spelled
 from ..log.tape import Row
+from .descriptors import OperatorBind
+from .guard import Cause
 from .topology import Topology
+from .world import WorldKnot
 
 
-def retrace(
-    rows: Iterable[tuple[int, Row]], topology: Topology, apply: Callable[[Row, int], Iterable[Row]]
-) -> list[Row]:
-    """Apply every row, and return the derived tuples that the log lacks at its end."""
-    due: deque[Row] = deque()
-    past_seeds = False  # a run's seeds all come before what it derives
-    for offset, row in rows:
-        if due and _emission(row) == _emission(due[0]):
-            due.popleft()
-            past_seeds = True
-        elif (past_seeds and due) or topology.looks_derived(row) or not _admissible(row):
-            raise defects.not_reproduced(offset, _emission(row), _emission(due[0]) if due else None)
-        else:
-            past_seeds = False
-        due += apply(row, offset)
-    return list(due)
+class History:
+    def __init__(self, topology: Topology) -> None:
+        self.owed: deque[tuple[Row, Cause]] = deque()  # derived, but not yet seen on the log
+        self._topology = topology
+        self._deriving = False  # this run's seeds, which come before all that it derives, are over
 
+    def check(self, offset: int, row: Row) -> None:
+        found, derived = spelled(row.envelope()), spelled(self.owed[0][0].envelope()) if self.owed else None
+        if found == derived:
+            self.owed.popleft()
+        elif (self._deriving and self.owed) or self._looks_derived(row) or not self._is_emittable(row):
+            raise defects.not_reproduced(offset, found, derived)
+        self._deriving = found == derived
 
-def _emission(row: Row) -> bytes:
-    return spelled(row.envelope())
+    def _is_emittable(self, row: Row) -> bool:
+        """A file may hold what no engine would take."""
+        try:
+            check_protocol(row.envelope())
+        except Refusal:
+            return False
+        return True
 
-
-def _admissible(row: Row) -> bool:
-    """A reader keeps some tuples that no engine would have taken."""
-    try:
-        check_protocol(row.envelope())
-    except Refusal:
-        return False
-    return True
+    def _looks_derived(self, row: Row) -> bool:
+        """Whether it speaks for a registered unit, as only that unit should."""
+        knots, descriptors = self._topology.knots, self._topology.descriptors
+        if row.fact_type == "inference.request":
+            knot_id = text_member(row.data, "knotId")
+            return knot_id is not None and isinstance(knots.get(knot_id), WorldKnot)
+        if row.fact_type in ("service.request", "bind.rejected"):
+            bind_id = text_member(row.data, "bindId")
+            return bind_id is not None and isinstance(descriptors.get(bind_id), OperatorBind)
+        return row.kind == KNOT_READY and row.payload["knotId"] in knots

@@ -1,105 +1,92 @@
 """The registers that a log implies, whatever machine wrote it (ruling 19).
 
-A replay emits nothing, has no limits and calls no user's code. Where it would have wound
+An observer runs the same units, but only reads the tape and calls no user's code. Where it would have wound
 differently from the machine that wrote the log, it believes the log.
 """
 
-from __future__ import annotations
-
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from typing import Any
 
-from ...core_types import OpenState
-from ...rules.records import InvalidRecord, KnotSpec, Rule, parse_knot
-from ...rules.values import is_number
-from ..json.values import member, text_member
+from ...rules.envelope import KNOT_DEFINED, KNOT_READY
+from ...rules.records import Rule
+from ..json.values import text_member
 from ..log.tape import Row
-from .clews import DeterministicClew, LocalClew, WorldClew
-from .guard import Cause, Loops, seed_cause
-from .knots import KeyFilter, Knot, LocalKnot, WorldKnot, lanes
+from .cells import Cell, CellState
+from .guard import Cause, seed_cause
+from .knots import Knot, LocalKnot
 from .topology import Topology
 from .turn import Turn
+from .world import WorldClew, WorldKnot
 
 
-def replay(rows: Iterable[tuple[int, Row]]) -> Topology:
-    topology, loops = _ReplayedTopology({}, None), Loops(None)
-    for offset, row in rows:
-        topology.apply(_SilentTurn(row, offset, seed_cause(), loops))
-    return topology
+class Owed(Cell):
+    """Readiness that a knot has found, and that the log has not yet shown."""
+
+    reason = ""
+
+    def describe(self) -> CellState:
+        return "waiting", (), self.reason
 
 
-class _SilentTurn(Turn):
-    def derive(self, label: str, cause: Cause, kind: str, payload: dict[str, Any]) -> None:
+class SilentTurn(Turn):
+    def emit(self, label: str, cause: Cause, kind: str, payload: dict[str, Any]) -> None:
         """The log holds what was derived."""
 
-
-class _ReplayedTopology(Topology):
-    def _new_knot(self, turn: Turn) -> Knot:
-        try:
-            spec = parse_knot(turn.row.payload)
-        except InvalidRecord:
-            return Knot(turn.row.payload["id"])
-        return _FollowedKnot(spec) if spec.mode == "through_world" else _SimulatedKnot(spec)
-
-    def _register_descriptor(self, row: Row) -> None:
-        with suppress(InvalidRecord):
-            super()._register_descriptor(row)
-
-    def _wake_descriptors(self, turn: Turn) -> None:
-        knot = self.knots.get(turn.row.payload["knotId"])
-        if isinstance(knot, (_SimulatedKnot, _FollowedKnot)):
-            knot.note_readiness(turn.row.key)
-        super()._wake_descriptors(turn)
+    def report(self, knot: LocalKnot, clew: Any, cause: Cause) -> None:
+        owed = self.cells.open(self.row.key, ("owed", knot.id), Owed(clew.since))
+        owed.since, owed.tally, owed.reason = clew.since, owed.tally + 1, clew.describe()[2]
 
 
-class _SimulatedKnot(LocalKnot):
-    """It winds as ours would, and each readiness that it finds is owed until the log shows it."""
-
-    def __init__(self, spec: KnotSpec) -> None:
-        super().__init__(spec)
-        self._owed: Counter[str | None] = Counter()
-        self._last_since: dict[str | None, int] = {}  # of each key that is owed a readiness
-
-    def note_readiness(self, key: str | None) -> None:
-        if self._owed[key]:
-            self._owed[key] -= 1
-            if not self._owed[key]:
-                del self._owed[key], self._last_since[key]
-        elif key in self.clews:
-            self._reset(key)
-
-    def open_states(self, key: KeyFilter) -> Iterator[OpenState]:
-        yield from (entry for entry in super().open_states(key) if entry.key not in self._owed)
-        for lane, since in lanes(self._last_since, key):
-            if clew := self.clews.get(lane):
-                yield self._open_state(lane, clew.since, clew.standing())
-            else:
-                yield self._open_state(
-                    lane, since, ("waiting", (), "grade" if self.spec.mode == "local" else "condition")
-                )
-
-    def _report(self, turn: Turn, clew: DeterministicClew | LocalClew) -> None:
-        self._owed[turn.row.key] += 1
-        self._last_since[turn.row.key] = clew.since
-
-
-class _FollowedKnot(WorldKnot):
+class FollowedKnot(WorldKnot):
     """Its requests, their answers and its readiness are all on the log, so it only follows them."""
 
     def take(self, turn: Turn) -> bool:
-        if self._is_own(turn.row, "inference.request") and (uid := text_member(turn.row.data, "uid")) is not None:
-            self._clew(turn).project(uid)
+        if self.is_own(turn.row, "inference.request") and (uid := text_member(turn.row.data, "uid")) is not None:
+            clew = self.hold_cell(turn)
+            clew.in_flight, clew.failed = uid, False
+            clew.projections += 1
         return super().take(turn)
 
-    def note_readiness(self, key: str | None) -> None:
-        self._reset(key)
+    def wind(self, turn: Turn, clew: WorldClew, rule: Rule) -> None:
+        pass
 
-    def _wind(self, turn: Turn, clew: WorldClew, rules: list[Rule]) -> None:
-        """That the clew now exists is all there is to note."""
+    def conclude(self, turn: Turn, clew: WorldClew, on_own_answer: bool) -> None:
+        pass
 
-    def _take_response(self, turn: Turn) -> None:
-        clew, grade = self._awaiting(turn.row), member(turn.row.data, "grade")
-        if clew is not None and is_number(grade):
-            clew.adopt(grade)
+
+class Observer(Topology):
+    world_knot = FollowedKnot
+
+    def refuse_registration(self, error: Exception) -> None:
+        pass
+
+    def observe(self, offset: int, row: Row) -> None:
+        self.turn.focus(offset, row, seed_cause())
+        if row.kind == KNOT_READY and (knot := self.knots.get(row.payload["knotId"])):
+            self._note_readiness(knot)
+        elif row.kind == KNOT_DEFINED and row.payload["id"] in self.knots:
+            self.turn.cells.close_all(("owed", row.payload["id"]))
+        self.apply()
+
+    def _note_readiness(self, knot: Knot) -> None:
+        if owed := self.turn.cells.find(self.turn.row.key, ("owed", knot.id)):
+            owed.tally -= 1
+            if not owed.tally:
+                self.turn.cells.close(self.turn.row.key, ("owed", knot.id))
+        elif clew := knot.find_cell(self.turn):
+            knot.reset(self.turn, clew)
+
+    def await_owed(self) -> None:
+        """A knot whose readiness the log never showed is still waiting: in its clew, or else in an empty one."""
+        for key, held in self.turn.cells.by_key.items():
+            for sort, knot_id in list(held):
+                if sort == "owed":
+                    self.turn.cells.open(key, ("knot", knot_id), held.pop((sort, knot_id))).ready = False
+
+
+def replayed(rows: Iterable[tuple[int, Row]]) -> Observer:
+    observer = Observer(SilentTurn(0), {}, None)
+    for offset, row in rows:
+        observer.observe(offset, row)
+    observer.await_owed()
+    return observer

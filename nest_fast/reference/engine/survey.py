@@ -1,44 +1,38 @@
-"""What is open in a topology (ruling 18)."""
-
-from __future__ import annotations
+"""What is open in a topology (ruling 18): from live registers, or from those that an observer rebuilds."""
 
 from collections import Counter
-from collections.abc import Iterable
+from types import EllipsisType
 
 from ...core_types import OpenState, Survey
+from .cells import Key
 from .descriptors import OperatorBind
-from .knots import KeyFilter, lanes
 from .topology import Topology
 
 
-def survey(topology: Topology, key: KeyFilter, limit: int | None) -> Survey:
-    binds = {bind_id: bind for bind_id, bind in topology.descriptors.items() if isinstance(bind, OperatorBind)}
-    entries = [
-        *(entry for knot in topology.knots.values() for entry in knot.open_states(key)),
-        *(entry for bind in binds.values() for entry in bind.open_states(key)),
-        *(entry for ledger in topology.ledgers.values() for entry in ledger.open_states(key)),
-    ]
-    entries.sort(key=lambda entry: (entry.since, entry.unit, entry.state))
+def survey_of(topology: Topology, key: Key | EllipsisType, limit: int | None) -> Survey:
+    by_key = topology.turn.cells.by_key
     counts: Counter[str] = Counter()
-    for entry in entries:
-        counts[entry.state] += entry.times
-    dormant = [bind_id for bind_id in topology.ledgers if bind_id in binds and binds[bind_id].dormant]
+    found: dict[str, list[OpenState]] = {}
+    for each_key in by_key if isinstance(key, EllipsisType) else [key]:
+        for (sort, unit), cell in by_key.get(each_key, {}).items():
+            is_tally = sort not in ("knot", "descriptor")
+            if found_in := (sort, (), "") if is_tally else cell.describe():
+                state, lacks, reason = found_in
+                entry = OpenState(state, unit, each_key, cell.since, lacks, reason, cell.tally if is_tally else 1)
+                counts[state] += entry.times
+                found.setdefault(state, []).append(entry)
+    found.pop("uncollected", None)
+    binds = [each for each in topology.descriptors.values() if isinstance(each, OperatorBind) and key is ...]
     return Survey(
         waiting=counts["waiting"],
         stalled=counts["stalled"],
         open_rendezvous=counts["open_rendezvous"],
         absorbed=counts["absorbed"],
-        dormant=dormant if key is ... else [],
-        uncollected=sum(count for _, count in lanes(topology.uncollected, key)),
-        entries=entries if limit is None else _first_of_each_state(entries, limit),
+        dormant=[bind.id for bind in binds if not bind.woken],
+        uncollected=counts["uncollected"],
+        entries=_in_order([entry for entries in found.values() for entry in _in_order(entries)[:limit]]),
     )
 
 
-def _first_of_each_state(entries: Iterable[OpenState], limit: int) -> list[OpenState]:
-    met: Counter[str] = Counter()
-    kept = []
-    for entry in entries:
-        met[entry.state] += 1
-        if met[entry.state] <= limit:
-            kept.append(entry)
-    return kept
+def _in_order(entries: list[OpenState]) -> list[OpenState]:
+    return sorted(entries, key=lambda entry: (entry.since, entry.unit, entry.state))

@@ -1,82 +1,89 @@
-"""The topology (Volume 02 §5): it registers units, and hands them facts and readiness in that order."""
+"""The topology (Volume 02 §5): it registers units from the log, and hands them their tuples."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...rules import defects
-from ...rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED, KNOT_READY
+from ...rules.envelope import FACT, KNOT_DEFINED, KNOT_READY
 from ...rules.records import EmitSpec, InvalidRecord, parse_descriptor, parse_knot
-from ..json.values import share, text_member
-from ..log.tape import Row
-from .descriptors import EmitDescriptor, Ledger, OperatorBind
-from .knots import Knot, LocalKnot, PythonKnot, WorldKnot
+from ..json.values import share
+from .descriptors import Descriptor, EmitDescriptor, OperatorBind
+from .deterministic import DeterministicKnot
+from .knots import Knot, PythonKnot
+from .semantic import SemanticKnot
 from .turn import Turn
+from .world import WorldKnot
 
 if TYPE_CHECKING:
     from ...protocol import Integrator, Strategy
 
 
 class Topology:
-    def __init__(self, strategies: Mapping[str, Strategy], integrator: Integrator | None) -> None:
+    world_knot: type[WorldKnot] = WorldKnot
+
+    def __init__(self, turn: Turn, strategies: Mapping[str, Strategy], integrator: Integrator | None) -> None:
+        self.turn = turn
         self.knots: dict[str, Knot] = {}
-        self.descriptors: dict[str, EmitDescriptor | OperatorBind] = {}
-        self.ledgers: dict[str, Ledger] = {}
-        self.uncollected: Counter[str | None] = Counter()  # `service.failed` facts, by key
+        self.descriptors: dict[str, Descriptor] = {}  # in order of first registration
+        self._subscribers: list[Descriptor] = []  # the same, in order of the latest (ruling 12)
         self._strategies = strategies
         self._integrator = integrator
 
-    def apply(self, turn: Turn) -> None:
-        row = turn.row
+    def apply(self) -> None:
+        """Take the tuple in hand."""
+        row = self.turn.row
+        if row.kind == FACT:
+            self._dispatch_fact()
+        elif row.kind == KNOT_READY:
+            understanding = share(row.payload["understanding"])
+            for descriptor in self._subscribers:
+                descriptor.execute(self.turn, row.payload["knotId"], understanding)
+        else:
+            self._register(row.kind == KNOT_DEFINED, row.payload)
+
+    def refuse_registration(self, error: Exception) -> None:
+        raise defects.invalid_registration(self.turn.offset, str(error)) from error.__cause__
+
+    def _dispatch_fact(self) -> None:
+        collected = [knot.take(self.turn) for knot in self.knots.values()]
+        if self.turn.row.fact_type == "service.failed" and not any(collected):
+            self.turn.cells.add_one(self.turn.row.key, ("uncollected", ""), self.turn.offset)
+
+    def _register(self, is_knot: bool, record: dict[str, Any]) -> None:
         try:
-            if row.kind == KNOT_DEFINED:
-                self.knots[row.payload["id"]] = self._new_knot(turn)  # in its old place, if it had one (ruling 11)
-            elif row.kind == DESCRIPTOR_DEFINED:
-                self._register_descriptor(row)
-            elif row.kind == KNOT_READY:
-                self._wake_descriptors(turn)
-            else:
-                self._offer_fact(turn)
+            unit = self._new_knot(record) if is_knot else self._new_descriptor(record)
         except InvalidRecord as error:
-            raise defects.invalid_registration(turn.offset, str(error)) from None
+            self.refuse_registration(error)
+            unit = (Knot if is_knot else Descriptor)(record["id"])
+        if unit.id in (self.knots if is_knot else self.descriptors):
+            self.turn.cells.close_all(unit.owner)
+        if isinstance(unit, Knot):
+            self.knots[unit.id] = unit  # in its old place, if it had one (ruling 11)
+            return
+        if replaced := self.descriptors.get(unit.id):
+            unit.intentions = replaced.intentions
+            self._subscribers.remove(replaced)
+        self.descriptors[unit.id] = unit
+        self._subscribers.append(unit)
 
-    def looks_derived(self, row: Row) -> bool:
-        """Whether a tuple speaks for a registered unit, in a way that only the unit should."""
-        if row.kind == KNOT_READY:
-            return row.payload["knotId"] in self.knots
-        if row.fact_type == "inference.request":
-            knot_id = text_member(row.data, "knotId")
-            return knot_id is not None and isinstance(self.knots.get(knot_id), WorldKnot)
-        if row.fact_type in ("service.request", "bind.rejected"):
-            bind_id = text_member(row.data, "bindId")
-            return bind_id is not None and isinstance(self.descriptors.get(bind_id), OperatorBind)
-        return False
-
-    def _new_knot(self, turn: Turn) -> Knot:
-        record = turn.row.payload
+    def _new_knot(self, record: dict[str, Any]) -> Knot:
         if record["strategy"] in self._strategies:
             try:
                 return PythonKnot(record["id"], self._strategies[record["strategy"]], record["config"])
             except Exception as error:
-                raise defects.invalid_registration(turn.offset, f"{type(error).__name__}: {error}") from error
+                raise InvalidRecord(f"{type(error).__name__}: {error}") from error
         spec = parse_knot(record)
-        return WorldKnot(spec) if spec.mode == "through_world" else LocalKnot(spec, self._integrator)
+        local_knot = SemanticKnot if spec.mode == "local" else DeterministicKnot
+        knot = (self.world_knot if spec.mode == "through_world" else local_knot)(spec.id)
+        knot.spec = spec
+        if isinstance(knot, SemanticKnot):
+            knot.integrator = self._integrator
+        return knot
 
-    def _register_descriptor(self, row: Row) -> None:
-        bind_id = row.payload["id"]
-        self.descriptors.pop(bind_id, None)  # so that the new one goes last (ruling 12)
-        spec = parse_descriptor(row.payload)
-        ledger = self.ledgers.setdefault(bind_id, Ledger(bind_id))
-        self.descriptors[bind_id] = EmitDescriptor(spec) if isinstance(spec, EmitSpec) else OperatorBind(spec, ledger)
-
-    def _wake_descriptors(self, turn: Turn) -> None:
-        knot_id, understanding = turn.row.payload["knotId"], share(turn.row.payload["understanding"])
-        for descriptor in self.descriptors.values():
-            descriptor.wake(turn, knot_id, understanding)
-
-    def _offer_fact(self, turn: Turn) -> None:
-        collected = [knot.take(turn) for knot in self.knots.values()]
-        if turn.row.fact_type == "service.failed" and not any(collected):
-            self.uncollected[turn.row.key] += 1
+    def _new_descriptor(self, record: dict[str, Any]) -> Descriptor:
+        spec: Any = parse_descriptor(record)
+        descriptor = EmitDescriptor(spec.id) if isinstance(spec, EmitSpec) else OperatorBind(spec.id)
+        descriptor.spec = spec
+        return descriptor

@@ -1,10 +1,10 @@
-"""One tuple's turn in the topology, and the batch that the units derive from it."""
+"""What a unit sees while it takes one tuple, and where it puts what it derives."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...limits import MAX_DEPTH, MAX_TUPLE_BYTES
 from ...rules import defects
@@ -12,7 +12,11 @@ from ...rules.envelope import FACT, KNOT_READY
 from ..json.values import measure, share
 from ..json.wire import spelled
 from ..log.tape import Row
-from .guard import Cause, Loops
+from .cells import Cells
+from .guard import Cause, LoopGuard
+
+if TYPE_CHECKING:
+    from .knots import LocalKnot
 
 Batch = list[tuple[Row, Cause]]
 
@@ -22,15 +26,16 @@ def answers(rows: list[Row], cause: Cause) -> Batch:
 
 
 class Turn:
-    def __init__(self, row: Row, offset: int, cause: Cause, loops: Loops) -> None:
-        self.row = row
-        self.offset = offset
-        self.cause = cause
-        self.batch: Batch = []
-        self._loops = loops
+    def __init__(self, loop_limit: int) -> None:
+        self.cells = Cells()
+        self.guard = LoopGuard(loop_limit)
 
-    def step(self, cause: Cause, label: str, charge: bool = True) -> Cause:
-        return self._loops.step(cause, label, self.row.payload_size, charge)
+    def focus(self, offset: int, row: Row, cause: Cause) -> None:
+        self.offset, self.row, self.cause = offset, row, cause
+        self.batch: Batch = []
+
+    def step(self, cause: Cause, label: str, charged: bool = True) -> Cause:
+        return self.guard.step(cause, label, self.row.payload_size, charged)
 
     def attribute(self, label: str, rows: list[Row]) -> Cause:
         """Add what Python code returned to the batch, with its station as their cause."""
@@ -38,18 +43,22 @@ class Turn:
         self.batch += answers(rows, cause)
         return cause
 
-    def derive_fact(self, label: str, cause: Cause, fact_type: str, data: dict[str, Any]) -> None:
-        self.derive(label, cause, FACT, {"factType": fact_type, "data": data})
+    def emit_fact(self, label: str, cause: Cause, fact_type: str, data: dict[str, Any]) -> None:
+        self.emit(label, cause, FACT, {"factType": fact_type, "data": data})
 
-    def derive_readiness(self, label: str, cause: Cause, knot_id: str, understanding: Any) -> None:
-        self.derive(label, cause, KNOT_READY, {"knotId": knot_id, "understanding": share(understanding)})
+    def emit_readiness(self, label: str, cause: Cause, knot_id: str, understanding: Any) -> None:
+        self.emit(label, cause, KNOT_READY, {"knotId": knot_id, "understanding": share(understanding)})
 
-    def derive(self, label: str, cause: Cause, kind: str, payload: dict[str, Any]) -> None:
+    def emit(self, label: str, cause: Cause, kind: str, payload: dict[str, Any]) -> None:
         """Add a tuple on this turn's key to the batch, unless it could not be read back."""
         size, depth = measure(payload)
         if depth > MAX_DEPTH or len(spelled(self.row.key)) + size > MAX_TUPLE_BYTES:
             raise defects.oversized(label, self.offset, depth > MAX_DEPTH, cause.account.cycle)
         self.batch.append((Row(kind, self.row.key, payload, size), cause))
+
+    def report(self, knot: LocalKnot, clew: Any, cause: Cause) -> None:
+        """Derive the readiness of a clew."""
+        self.emit_readiness(knot.label, self.step(cause, knot.label), knot.id, clew.understanding())
 
     @contextmanager
     def calling(self, label: str) -> Iterator[None]:

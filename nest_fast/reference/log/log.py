@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from ...core_types import Columns, Correlation, Survey
 from ...errors import UsageError
-from ..engine.observer import replay
-from ..engine.survey import survey
+from ..engine.observer import replayed
+from ..engine.survey import survey_of
 from .columns import columns
 from .correlation import correlate
 from .handles import WaveTuple
@@ -80,7 +80,7 @@ class Log(LogView):
         return self._torn_tail
 
     def survey(self, *, key: str | EllipsisType | None = ..., limit: int | None = None) -> Survey:
-        return survey(replay(self._tape.items()), key, limit)
+        return survey_of(replayed(self._tape.items()), key, limit)
 
     def correlate(self, *, faults: bool = True, limit: int | None = None, pairs: bool = True) -> Correlation:
         """Join every intention to its terminal answer."""

@@ -1,0 +1,42 @@
+"""What each key holds: a cell for each knot that is winding on it and each bind that is gathering."""
+
+from __future__ import annotations
+
+from typing import Any
+
+Key = str | None
+Owner = tuple[str, str]  # a sort, such as "knot" or "absorbed", and the id of a unit
+CellState = tuple[str, tuple[str, ...], str]  # the state, lacks and reason of an `OpenState`
+
+
+class Cell:
+    def __init__(self, since: int) -> None:
+        self.since = since
+        self.tally = 0  # of a cell that only counts
+
+    def describe(self) -> CellState | None:
+        """None if it is at rest."""
+        return None
+
+
+class Cells:
+    def __init__(self) -> None:
+        self.by_key: dict[Key, dict[Owner, Cell]] = {}
+
+    def find(self, key: Key, owner: Owner) -> Any:
+        return self.by_key.get(key, {}).get(owner)
+
+    def open(self, key: Key, owner: Owner, cell: Cell) -> Any:
+        """The cell that is there, or else this one."""
+        return self.by_key.setdefault(key, {}).setdefault(owner, cell)
+
+    def close(self, key: Key, owner: Owner) -> None:
+        if self.by_key.get(key, {}).pop(owner, None) and not self.by_key[key]:
+            del self.by_key[key]
+
+    def close_all(self, owner: Owner) -> None:
+        for key in list(self.by_key):
+            self.close(key, owner)
+
+    def add_one(self, key: Key, owner: Owner, offset: int) -> None:
+        self.open(key, owner, Cell(offset)).tally += 1

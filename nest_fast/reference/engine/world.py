@@ -1,0 +1,98 @@
+"""The semantic strategy, winding through the world (Volume 05 §5.2)."""
+
+from typing import Any
+
+from ...rules.records import KnotSpec, Rule
+from ...rules.values import is_number
+from ..json.values import member, share, text_member
+from ..log.tape import Row
+from .cells import CellState
+from .guard import seed_cause
+from .knots import Clew, Knot, accepting_rules
+from .semantic import delta, meets_threshold
+from .turn import Turn
+
+
+class WorldClew(Clew):
+    def __init__(self, spec: KnotSpec, since: int) -> None:
+        super().__init__(spec, since)
+        self.state: Any = ""
+        self.grade: int | float = 0
+        self.queue: list[str] = []
+        self.queue_cause = seed_cause()  # of the delta that was queued last
+        self.in_flight: str | None = None
+        self.failed = False
+        self.projections = 0
+
+    @property
+    def budget_spent(self) -> bool:
+        return self.spec.budget is not None and self.projections >= self.spec.budget
+
+    def awaits(self, answer: Row) -> bool:
+        return self.in_flight is not None and text_member(answer.data, "uid") == self.in_flight
+
+    def test(self) -> bool:
+        return self.in_flight is None and meets_threshold(self.spec, self.grade)  # ruling 8
+
+    def describe(self) -> CellState | None:
+        if self.failed:
+            return "stalled", (), "failed"
+        if self.in_flight is not None:
+            return "waiting", (), "in_flight"
+        if self.test():
+            return None
+        return ("stalled", (), "budget") if self.budget_spent else ("waiting", (), "grade")
+
+
+class WorldKnot(Knot):
+    def new_cell(self, since: int) -> WorldClew:
+        return WorldClew(self.spec, since)
+
+    def take(self, turn: Turn) -> bool:
+        row, clew = turn.row, self.find_cell(turn)
+        if self.is_own(row, "inference.response"):  # an answer only, whatever the rules say (ruling 9)
+            self.take_response(turn, clew or self.new_cell(turn.offset))
+            return False
+        if self.is_own(row, "inference.failed") and clew and clew.awaits(row):
+            clew.failed = True
+        rules = accepting_rules(self.spec, row)
+        for rule in rules:
+            self.wind(turn, self.hold_cell(turn), rule)
+        if rules:
+            self.conclude(turn, self.hold_cell(turn), on_own_answer=False)
+        return bool(rules)
+
+    def is_own(self, row: Row, fact_type: str) -> bool:
+        return row.fact_type == fact_type and text_member(row.data, "knotId") == self.id
+
+    def wind(self, turn: Turn, clew: WorldClew, rule: Rule) -> None:
+        clew.queue.append(delta(self.spec, rule, turn.row.data))
+        clew.queue_cause = turn.cause
+
+    def take_response(self, turn: Turn, clew: WorldClew) -> None:
+        """A stale uid changes nothing, but the clew is tested (ruling 7)."""
+        grade = member(turn.row.data, "grade")
+        if awaited := clew.awaits(turn.row) and is_number(grade):
+            clew.state, clew.grade = share(turn.row.data.get("state")), grade
+            clew.in_flight, clew.failed = None, False
+        self.conclude(turn, clew, awaited)
+
+    def project(self, turn: Turn, clew: WorldClew) -> None:
+        clew.projections += 1
+        clew.in_flight = f"{self.id}#{clew.projections}"
+        data = {"knotId": self.id, "uid": clew.in_flight, "questions": self.spec.questions, "state": clew.state}
+        data |= {"deltas": clew.queue} | ({} if self.spec.lane is None else {"lane": self.spec.lane})
+        clew.queue = []
+        # A budget bounds the projections of an episode, so only its first can be a lap that counts.
+        cause = turn.step(clew.queue_cause, self.label, charged=self.spec.budget is None or clew.projections == 1)
+        turn.emit_fact(self.label, cause, "inference.request", data)
+
+    def conclude(self, turn: Turn, clew: WorldClew, on_own_answer: bool) -> None:
+        """Project what is queued if that may be, and test."""
+        if clew.in_flight is None and clew.queue and not clew.budget_spent:
+            self.project(turn, clew)
+        elif clew.test():
+            # An answer descends from the projection, which has taken this knot's step already.
+            cause = turn.cause if on_own_answer else turn.step(turn.cause, self.label)
+            turn.emit_readiness(self.label, cause, self.id, {"state": clew.state, "grade": clew.grade})
+            self.reset(turn, clew)

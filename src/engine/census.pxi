@@ -1,0 +1,39 @@
+# What is counted as tuples pass, so that nobody need scan the log for it.
+
+@cython.final
+@cython.no_gc
+@cython.internal
+cdef class Census:
+    cdef Tape tape
+    cdef size_t length  # it describes the log up to here
+    cdef Intentions intentions
+    cdef vector[size_t] counts  # of facts, by type
+    cdef vector[uint32_t] types  # in order of first appearance
+    cdef uint32_t only_key  # NULL_KEY before any other, and NO_SYMBOL after a second
+
+    cdef inline int reach(self, size_t length) except -1 nogil:
+        cdef const Row* row
+        while self.length < length:
+            row = self.tape.row(self.length)
+            if kind_of(row) == FACT:
+                if name_of(row) >= self.counts.size():
+                    self.counts.resize(2 * name_of(row) + 16)
+                if self.counts[name_of(row)] == 0:
+                    self.types.push_back(name_of(row))
+                self.counts[name_of(row)] += 1
+            if row.key != NULL_KEY and row.key != self.only_key:
+                self.only_key = row.key if self.only_key == NULL_KEY else NO_SYMBOL
+            self.intentions.enter(self.tape, self.length, row)
+            self.length += 1
+        return 0
+
+    cdef object counters(self):
+        types = {decode_name(self.tape.names.text(name)): self.counts[name] for name in self.types}
+        only_key = None if self.only_key == NO_SYMBOL else self.tape.key_object(self.only_key)
+        return Counters(self.length - self.tape.base, self.intentions.count, types, only_key)
+
+
+cdef Census new_census(Tape tape, Arena arena):
+    cdef Census census = Census.__new__(Census)
+    census.tape, census.length, census.intentions = tape, tape.base, new_intentions(arena)
+    return census
