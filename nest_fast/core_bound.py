@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
+import sys
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from .limits import DEFAULT_LOOP_LIMIT
-from .namespaces import resolve
 
 if TYPE_CHECKING:
     from collections.abc import Collection, Iterable, Mapping
@@ -18,13 +18,13 @@ if TYPE_CHECKING:
     from .io.blocks import Source
     from .protocol import Core, Integrator, Log, Strategy, StrPath
     from .readings.verify import Finding
-    from .runtime.machine import Unanswered
+    from .runtime.membrane import Unanswered
 
 
-class Functions:
+class CoreBound:
     """Each namespace has a subclass. Class methods keep their signatures, and pickle by name."""
 
-    engine: ClassVar[str]
+    namespace: ClassVar[str]
     core: ClassVar[Core]
 
     @classmethod
@@ -97,7 +97,7 @@ class Functions:
         if not isinstance(pipeline, Pipeline):
             raise TypeError(f"expected what load_pipeline returns, not {type(pipeline).__name__}")
         job = Job(
-            machine=resolve(cls.engine, "Machine"),
+            machine=sys.modules[cls.namespace].Machine,
             pipeline=pipeline,
             line_format=pipeline.line_format(type_field, key_field, skip_undeclared),
             per_key=per_key or pipeline.has_unfold,

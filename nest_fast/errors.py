@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class NestError(Exception):
@@ -34,6 +35,19 @@ class LogFormatError(NestError, ValueError):
 
     def __str__(self) -> str:
         return f"{self.file}, line {self.line}: {self.cause}"
+
+
+class LogExistsError(NestError, FileExistsError):
+    """A log would have replaced a file."""
+
+    def __init__(self, path: str, remedy: str = "") -> None:
+        super().__init__(errno.EEXIST, remedy, path)
+
+    def __str__(self) -> str:
+        return f"{self.filename} already exists and is not overwritten: {self.strerror}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.filename, self.strerror)
 
 
 class Diagnostic(NamedTuple):
@@ -67,6 +81,14 @@ class Defect(NestError):
 
 class UsageError(NestError, RuntimeError):
     """A call that the machine cannot take now: it is already running, or it is closed."""
+
+
+class SubmitTimeout(NestError, TimeoutError):
+    """A submission's time ran out. If it was `committed`, its key carries on without the caller."""
+
+    def __init__(self, message: str, committed: bool = False) -> None:
+        super().__init__(message)
+        self.committed = committed
 
 
 class ServiceError(NestError):

@@ -1,72 +1,23 @@
-"""The public names of `nest_fast` and `nest_fast.reference`, each imported when it is first used."""
+"""Fills `nest_fast` and `nest_fast.reference` with the names in `__init__.pyi`, each when it is first used."""
 
 from __future__ import annotations
 
 import os
-import sys
+from functools import cache, partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
-    from types import ModuleType
-
     from .protocol import Core
 
 VERSION = "0.1.0"
 NAMESPACES = {"compiled": "nest_fast", "reference": "nest_fast.reference"}
 
-_OF_CORE = ("Array", "Facts", "Log", "LogView", "Record", "WaveTuple")
-_OF_FUNCTIONS = ("load_pipeline", "read_log", "run_batch", "verify")
-_MODULES = {
-    "authoring.compiler": ("Input",),
-    "authoring.pipeline": ("Pipeline",),
-    "batch.report": ("BatchError", "BatchReport"),
-    "rules.envelope": ("fact",),
-    "errors": (
-        "Defect",
-        "Diagnostic",
-        "EmissionError",
-        "LogFormatError",
-        "NestError",
-        "PipelineError",
-        "ServiceError",
-        "UsageError",
-    ),
-    "io.writing": ("LogExistsError",),
-    "controllers.chat": ("ChatController",),
-    "controllers.function_host": ("FunctionHost", "Intention"),
-    "controllers.protocol": ("Controller",),
-    "controllers.record": ("load_controller",),
-    "controllers.stub": ("InferenceStub",),
-    "readings.digest": ("Digest", "digest"),
-    "readings.growth": ("Growth", "growth"),
-    "readings.summary": ("Summary", "summarize"),
-    "readings.verify": ("Finding",),
-    "runtime.machine": ("Machine",),
-    "session.outcome": ("Outcome",),
-    "session.session": ("Session", "SubmitTimeout"),
-}
-_SHARED = {name: module for module, names in _MODULES.items() for name in names}
 
-
-def resolve(engine: str, name: str) -> Any:
-    """Find a public name for one engine, and keep it in that engine's namespace."""
-    namespace = sys.modules[NAMESPACES[engine]]
-    if name in _OF_CORE:
-        value = getattr(load_core(engine), name)
-    elif name in _OF_FUNCTIONS:
-        value = getattr(namespace._Functions, name)
-    elif name == "_Functions":
-        value = _subclass(namespace, name, _shared("core_bound", "Functions"), engine=engine, core=load_core(engine))
-    elif name == "Machine":
-        value = _subclass(namespace, name, _shared(_SHARED[name], name), core=load_core(engine))
-    elif name == "Session":
-        value = _subclass(namespace, name, _shared(_SHARED[name], name), machine_class=namespace.Machine)
-    elif name in _SHARED:
-        value = _shared(_SHARED[name], name)
-    else:
-        raise AttributeError(f"module {namespace.__name__!r} has no attribute {name!r}")
-    return vars(namespace).setdefault(name, value)  # two threads must end up with one class
+def furnish(namespace: dict[str, Any], engine: str) -> None:
+    namespace["__getattr__"] = partial(_resolve, namespace, engine)
+    namespace["__dir__"] = lambda: [*_homes(), "__version__"]
+    namespace["__version__"] = VERSION
 
 
 def load_core(engine: str) -> Core:
@@ -86,10 +37,41 @@ def load_core(engine: str) -> Core:
         ) from None
 
 
-def _shared(module: str, name: str) -> Any:
-    return getattr(import_module(f"nest_fast.{module}"), name)
+@cache
+def _homes() -> dict[str, str]:
+    """For each public name, the module that has it, or "CoreBound"."""
+    with open(os.path.join(os.path.dirname(__file__), "__init__.pyi"), encoding="utf-8") as stub:
+        lines = [line.split() for line in stub]
+    imported = {words[5]: words[1] for words in lines if words[2::2] == ["import", "as"]}
+    return imported | {words[0]: "CoreBound" for words in lines if words[1:2] == ["="]}
 
 
-def _subclass(namespace: ModuleType, name: str, base: type, **bound: object) -> type:
-    """`base` bound to one core. It claims the namespace as its module, so it pickles by name."""
-    return type(name, (base,), {"__module__": namespace.__name__, "__doc__": base.__doc__, "__slots__": (), **bound})
+def _resolve(namespace: dict[str, Any], engine: str, name: str) -> Any:
+    def find(name: str) -> Any:
+        return namespace.get(name) or _resolve(namespace, engine, name)
+
+    def bound(base: type, **members: object) -> type:
+        """It claims the namespace as its module, so it pickles by name."""
+        members |= {"__module__": namespace["__name__"], "__doc__": base.__doc__, "__slots__": ()}
+        return type(name, (base,), members)
+
+    value: Any
+    if name == "__all__":
+        value = sorted(_homes())
+    elif name == "_CoreBound":
+        value = bound(
+            import_module("nest_fast.core_bound").CoreBound, core=load_core(engine), namespace=namespace["__name__"]
+        )
+    elif (home := _homes().get(name)) is None:
+        raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
+    elif home == "CoreBound":
+        value = getattr(find("_CoreBound"), name)
+    elif home in ("._core", ".protocol"):  # signatures speak of the protocol, and at run time that is a core
+        value = getattr(load_core(engine), name)
+    else:
+        value = getattr(import_module(home, "nest_fast"), name)
+        if name == "Machine":
+            value = bound(value, core=load_core(engine))
+        elif name.endswith("Session"):
+            value = bound(value, machine_class=find("Machine"))
+    return namespace.setdefault(name, value)  # two threads must end up with one class

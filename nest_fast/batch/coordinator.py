@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 
 from ..errors import Defect, LogFormatError, NestError, UsageError
 from ..readings.summary import combine
-from ..runtime.resume import check_policy
-from .folder import Folder, shard_name
-from .inputs import MAX_SHARDS, Input, cut, default_shards, gather
+from ..runtime.membrane import check_policy
+from .folder import BatchFolder, shard_name
+from .inputs import MAX_SHARDS, InputFile, cut, default_shards, gather
 from .job import Job
 from .report import BatchError, BatchReport, Progress, ShardReport, reason_of
 from .shard import run_shard
@@ -37,7 +37,7 @@ def run_batch(
 ) -> BatchReport:
     _check(job, shards, executor, workers)
     progress = progress or (lambda stage, done, total: None)
-    folder = Folder(Path(out).absolute())
+    folder = BatchFolder(Path(out).absolute())
     with folder.claimed() as spool, _executor(executor, workers) as executor:
         inputs = gather(sources, spool)
         if shards is None or job.per_key:
@@ -93,7 +93,7 @@ def _executor(given: Executor | None, workers: int | None) -> AbstractContextMan
     return LocalWorkers(workers)
 
 
-def _finished_shards(job: Job, folder: Folder, shards: int) -> dict[int, ShardReport]:
+def _finished_shards(job: Job, folder: BatchFolder, shards: int) -> dict[int, ShardReport]:
     """A shard with unanswered intentions is opened again when the caller says what to do with them."""
     return {
         shard: report
@@ -104,7 +104,7 @@ def _finished_shards(job: Job, folder: Folder, shards: int) -> dict[int, ShardRe
 
 def _split(
     job: Job,
-    inputs: Sequence[Input],
+    inputs: Sequence[InputFile],
     shards: int,
     wanted: frozenset[int],
     spool: Path,
@@ -136,7 +136,7 @@ def _split(
 
 def _run_shards(
     job: Job,
-    folder: Folder,
+    folder: BatchFolder,
     shards: Sequence[int],
     splits: Sequence[Split],
     spool: Path,

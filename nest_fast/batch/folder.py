@@ -9,10 +9,10 @@ import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import UsageError
-from ..io.writing import lock, sync_file, sync_folder
+from ..io.files import lock, replacing, write_all
 from ..readings.summary import Summary
 from .report import ShardReport
 
@@ -24,7 +24,7 @@ def shard_name(shard: int) -> str:
     return f"shard-{shard:04}.jsonl"
 
 
-class Folder(NamedTuple):
+class BatchFolder(NamedTuple):
     path: Path  # absolute, and the same on every worker
 
     @property
@@ -88,8 +88,8 @@ class Folder(NamedTuple):
         self.check(ties)
         manifest = {"format": FORMAT, **ties, **notes}
         if manifest != _read(self.manifest):
-            with self._replacing(self.manifest) as file:
-                file.write(json.dumps(manifest, indent=2).encode() + b"\n")
+            with self._replacing(self.manifest) as descriptor:
+                write_all(descriptor, json.dumps(manifest, indent=2).encode() + b"\n")
 
     def result_types(self) -> list[str]:
         """Those that were last asked for."""
@@ -100,7 +100,7 @@ class Folder(NamedTuple):
         self._note(shard).unlink(missing_ok=True)
         self._results(shard).unlink(missing_ok=True)
 
-    def new_results(self, shard: int) -> AbstractContextManager[BinaryIO]:
+    def new_results(self, shard: int) -> AbstractContextManager[int]:
         self._results(shard).parent.mkdir(exist_ok=True)
         return self._replacing(self._results(shard))
 
@@ -111,8 +111,8 @@ class Folder(NamedTuple):
             "fact_types": report.fact_types,
             "results": results,
         }
-        with self._replacing(self._note(shard)) as file:
-            file.write(json.dumps(note).encode())
+        with self._replacing(self._note(shard)) as descriptor:
+            write_all(descriptor, json.dumps(note).encode())
 
     def done(self, shard: int, results: list[str]) -> ShardReport | None:
         """What the shard's note says, if its files are still as it says. Without one, a shard is resumed."""
@@ -132,15 +132,8 @@ class Folder(NamedTuple):
     def _results(self, shard: int) -> Path:
         return self.path / "results" / shard_name(shard)
 
-    @contextmanager
-    def _replacing(self, path: Path) -> Iterator[BinaryIO]:
-        draft = self._private / f"draft-{os.urandom(8).hex()}"
-        with open(draft, "xb") as file:
-            yield file
-            file.flush()
-            sync_file(file.fileno())
-        draft.replace(path)
-        sync_folder(str(path))
+    def _replacing(self, path: Path) -> AbstractContextManager[int]:
+        return replacing(str(path), draft=str(self._private / f"draft-{os.urandom(8).hex()}"))
 
     def _clear_leftovers(self) -> None:
         for spool in self._private.glob("spool-*"):

@@ -21,13 +21,13 @@ MIN_PART_BYTES = 16 << 20
 MOST_PARTS = 64  # roughly; each part writes a file for each shard
 
 
-class Input(NamedTuple):
+class InputFile(NamedTuple):
     path: str  # absolute
     name: str  # as the user knows it
     size: int  # of its lines, estimated if it is gzipped
 
 
-def gather(sources: Source | Iterable[Source], spool: Path) -> list[Input]:
+def gather(sources: Source | Iterable[Source], spool: Path) -> list[InputFile]:
     """Name each source's file. What can be read only once, as a pipe, is first copied into `spool`."""
     inputs = []
     for number, source in enumerate(each_source(sources)):
@@ -37,11 +37,11 @@ def gather(sources: Source | Iterable[Source], spool: Path) -> list[Input]:
                 path = str(spool / f"input-{number}")
                 with open(path, "wb") as copy:
                     shutil.copyfileobj(blocks.file, copy)
-        inputs.append(Input(path, blocks.name, os.path.getsize(path) * (GZIP_RATIO if is_gzip(path) else 1)))
+        inputs.append(InputFile(path, blocks.name, os.path.getsize(path) * (GZIP_RATIO if is_gzip(path) else 1)))
     return inputs
 
 
-def default_shards(inputs: Sequence[Input], per_key: bool) -> int:
+def default_shards(inputs: Sequence[InputFile], per_key: bool) -> int:
     """The least power of two that leaves each shard at most `SHARD_BYTES`."""
     size = sum(each.size for each in inputs)
     shards = MIN_KEY_GROUPS if per_key else 1
@@ -50,7 +50,7 @@ def default_shards(inputs: Sequence[Input], per_key: bool) -> int:
     return shards
 
 
-def cut(inputs: Sequence[Input]) -> list[list[Span | str]]:
+def cut(inputs: Sequence[InputFile]) -> list[list[Span | str]]:
     """Consecutive parts of like size: a large file is cut at line ends, and small files go together."""
     part_bytes = max(MIN_PART_BYTES, sum(each.size for each in inputs) // MOST_PARTS)
     parts: list[list[Span | str]] = []

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from ..controllers.protocol import Controller
     from ..core_types import LineFormat
     from ..protocol import Integrator
-    from ..runtime.machine import Machine, Unanswered
+    from ..runtime.machine import Machine
+    from ..runtime.membrane import Unanswered
 
 PIECE_BYTES = 16 << 20  # of lines, held by a worker at one time
 

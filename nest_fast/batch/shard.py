@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..core_types import LineFormat
 from ..errors import Defect, NestError
@@ -15,7 +15,7 @@ from ..io.reading import read_facts, read_pieces
 from ..io.writing import write_lines
 from ..readings.summary import combine, summarize_live
 from ..store.names import log_name
-from .folder import Folder, shard_name
+from .folder import BatchFolder, shard_name
 from .history import fed_facts, same_facts
 from .job import PIECE_BYTES, Job
 from .report import ShardReport, reason_of
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ..runtime.machine import Machine
 
 
-def run_shard(job: Job, folder: Folder, shard: int, shares: Sequence[Path], expected: int) -> ShardReport:
+def run_shard(job: Job, folder: BatchFolder, shard: int, shares: Sequence[Path], expected: int) -> ShardReport:
     """Finish the shard's logs from wherever they stand. A machine that fails spoils no other."""
     logs, summaries, resumed, failed = {}, [], [], {}
     fact_types: Counter[str] = Counter()
@@ -46,7 +46,7 @@ def run_shard(job: Job, folder: Folder, shard: int, shares: Sequence[Path], expe
             fact_types.update(machine.log.count_types())
             if job.results:
                 results = results or stack.enter_context(folder.new_results(shard))
-                write_lines(machine.log.select(fact_type=job.results), results.fileno())
+                write_lines(machine.log.select(fact_type=job.results), results)
     report = ShardReport(logs, combine(summaries), dict(fact_types), resumed, failed)
     if not failed:
         folder.mark_done(shard, report, job.results)
@@ -77,11 +77,15 @@ def _counted(pieces: Iterable[Facts], expected: int) -> Iterator[Facts]:
 
 def _run(job: Job, path: Path, pieces: Iterable[Facts]) -> Machine:
     controllers = job.controllers() if callable(job.controllers) else job.controllers
-    assembly: dict[str, Any] = {"controllers": controllers, "integrator": job.integrator, "loop_limit": job.loop_limit}
-    if path.exists():
-        machine = job.machine.resume(path, job.pipeline, unanswered=job.unanswered, **assembly)
-    else:
-        machine = job.machine(job.pipeline, store=path, **assembly)
+    machine = job.machine(
+        job.pipeline,
+        store=path,
+        resume=True,
+        unanswered=job.unanswered,
+        controllers=controllers,
+        integrator=job.integrator,
+        loop_limit=job.loop_limit,
+    )
     with machine:
         fed = fed_facts(machine.log, job.pipeline)
         machine.settle([])

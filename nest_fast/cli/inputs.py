@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ..errors import EmissionError
@@ -29,7 +31,7 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
 
 def rewrite(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> list[str]:
     """Spell each unknown `--name VALUE` as `--input=name=VALUE`, which argparse can take anywhere."""
-    known = parser._option_string_actions
+    known = _options_of(parser)
     rewritten = []
     words = iter(arguments)
     for word in words:
@@ -52,12 +54,12 @@ def seeds_of(args: argparse.Namespace, pipeline: Pipeline) -> list[dict[str, Any
         args.parser.error("--key is the key of --<input> values, and there are none; --facts lines have their own")
     declared = [f"--{each.id}" for each in pipeline.inputs]
     for option in declared:
-        if option in args.parser._option_string_actions:
+        if option in _options_of(args.parser):
             say(f"note: {option} is an option of this command; give that input as --input {option[2:]}=VALUE")
     seeds = []
     for name, value in args.inputs:
         if f"--{name}" not in declared:
-            hint = suggestion(f"--{name}", [*declared, *args.parser._option_string_actions])
+            hint = suggestion(f"--{name}", [*declared, *_options_of(args.parser)])
             args.parser.error(
                 f"{'--' + name!r} is neither an option nor an input of pipeline {pipeline.id!r} "
                 f"(it declares {', '.join(map(repr, declared)) or 'none'}){hint}"
@@ -74,6 +76,12 @@ def seeds_of(args: argparse.Namespace, pipeline: Pipeline) -> list[dict[str, Any
 
 def keys_of(seeds: list[dict[str, Any]], facts: Facts) -> Iterator[str | None]:
     return (emission["key"] for emissions in (seeds, facts) for emission in emissions)
+
+
+@cache
+def _options_of(parser: argparse.ArgumentParser) -> list[str]:
+    """Its help is the one public place where a parser lists them."""
+    return re.findall(r"^  (?:-\w, )?(--[\w-]+)", parser.format_help().rpartition("example:")[0], re.MULTILINE)
 
 
 def _text(argument: str) -> tuple[str, str]:

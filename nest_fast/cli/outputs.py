@@ -8,8 +8,9 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from ..errors import UsageError
-from ..io.writing import LogExistsError, is_device, write_lines, write_log
+from ..errors import LogExistsError, UsageError
+from ..io.files import is_device
+from ..io.writing import write_lines, write_log
 from ..store.files import Files, remove_log
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ class Outputs:
         self.store = self._log if _is_file(self._log) else None
         if args.resume and not self.store:
             args.parser.error("--resume carries on the log file that --out names")
+        if args.resume:
+            os.stat(args.out)  # a misspelt name must not start a second log
         if args.results_out and not args.results:
             args.parser.error("--results-out needs --results TYPE")
         sidecar = Files.of(self.store).sidecar if self.store else None

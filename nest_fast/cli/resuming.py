@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ..batch.history import Fed
     from ..protocol import Facts, Log
     from ..runtime.machine import Machine
-    from ..runtime.resume import Recovery
+    from ..store.opening import Recovery
 
 LISTED_INTENTIONS = 10
 
@@ -43,10 +43,7 @@ def carry_on(
             lines = io.BytesIO(b"\n".join(map(spell, seeds)))
             skip = _fed_after_values(fed, read_facts(machine.core, lines, LineFormat()), facts)
         seeds, skip = (seeds, _already_fed(fed, facts)) if skip is None else ([], skip)
-    if args.unanswered == "discharge":
-        machine.discharge_again()
-    elif args.unanswered == "fail":
-        machine.fail_unanswered()
+    machine.decide(args.unanswered)
     machine.settle()
     return seeds, facts[skip:]
 

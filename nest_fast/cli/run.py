@@ -115,11 +115,11 @@ def _assemble(
         from ..runtime.single_key import refuse_second_key
 
         refuse_second_key(pipeline, keys)
-    machine_class: type[Machine] = args.nest.Machine
-    if args.resume:
-        return machine_class.resume(args.out, pipeline, controllers=controllers, loop_limit=args.loop_limit)
     outputs.clear()
-    return machine_class(pipeline, store=outputs.store, controllers=controllers, loop_limit=args.loop_limit)
+    machine_class: type[Machine] = args.nest.Machine
+    return machine_class(
+        pipeline, store=outputs.store, resume=args.resume, controllers=controllers, loop_limit=args.loop_limit
+    )
 
 
 @contextmanager

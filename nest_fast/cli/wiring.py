@@ -61,7 +61,7 @@ class Wiring(NamedTuple):
 def refuse_unanswerable(pipeline: Pipeline, controllers: list[Controller]) -> None:
     if not (pipeline.instructions or pipeline.winds_through_world):
         return
-    from ..runtime.membrane import unanswerable
+    from ..runtime.routing import unanswerable
 
     if missing := unanswerable(pipeline, controllers):
         raise UsageError(

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import errno
-import fcntl
 import os
 import stat
 import threading
 from collections import deque
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from ..errors import Defect, NestError, UsageError
+from ..errors import Defect, LogExistsError
+from .files import is_device, lock, replacing, room_in, write_all
 from .threads import start_helper
 
 if TYPE_CHECKING:
@@ -18,20 +18,6 @@ if TYPE_CHECKING:
 
 PART_BYTES = 1 << 20  # small enough to be in the cache still when it is written
 THREADED_BYTES = 4 * PART_BYTES  # less is done before a second thread would help
-RESERVE_BYTES = 256 << 20  # left free on a disk; on a small one, a hundredth of it
-
-
-class LogExistsError(NestError, FileExistsError):
-    """A log would have replaced a file."""
-
-    def __init__(self, path: str, remedy: str = "") -> None:
-        super().__init__(errno.EEXIST, remedy, path)
-
-    def __str__(self) -> str:
-        return f"{self.filename} already exists and is not overwritten: {self.strerror}"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.filename, self.strerror)
 
 
 def write_log(view: LogView, path: StrPath, overwrite: bool) -> None:
@@ -40,38 +26,16 @@ def write_log(view: LogView, path: StrPath, overwrite: bool) -> None:
     if is_device(path):
         with open(path, "wb", buffering=0) as device:
             return write_lines(view, device.fileno())
-    exists = os.path.lexists(path)
-    if exists and not overwrite:
+    if os.path.lexists(path) and not overwrite:
         raise LogExistsError(path, "pass overwrite=True, or choose another path")
     path = os.path.realpath(path)
     room = room_in(os.path.dirname(path))
     if view.wire_size > room:
         raise no_room(view, path, room)
-    if exists and os.path.exists(path):
-        _replace(view, path)
-    else:
-        _create(view, path, 0o666)
-    sync_folder(path)
-
-
-def _create(view: LogView, path: str, mode: int) -> None:
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
-    try:
-        write_lines(view, descriptor)
-        sync_file(descriptor)
-    except BaseException:
-        os.unlink(path)
-        raise
-    finally:
-        os.close(descriptor)
-
-
-def _replace(view: LogView, path: str) -> None:
-    with open(path, "rb") as old:
-        lock(old.fileno(), path)
-        draft = draft_beside(path)
-        _create(view, draft, stat.S_IMODE(os.fstat(old.fileno()).st_mode))
-        os.replace(draft, path)
+    with ExitStack() as stack:
+        if os.path.exists(path):
+            lock(stack.enter_context(open(path, "rb")).fileno(), path)
+        write_lines(view, stack.enter_context(replacing(path)))
 
 
 def write_lines(view: Rows[Any], descriptor: int) -> None:
@@ -173,62 +137,6 @@ class LineWriter:
 def _write_start(descriptor: int, buffer: bytearray, size: int) -> None:
     with memoryview(buffer) as whole, whole[:size] as lines:  # released, so that the buffer can grow again
         write_all(descriptor, lines)
-
-
-def write_all(descriptor: int, data: bytes | memoryview) -> None:
-    written = os.write(descriptor, data)
-    while written < len(data):
-        written += os.write(descriptor, data[written:])
-
-
-def sync_file(descriptor: int) -> None:
-    if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync stops at the drive's cache
-        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-    else:
-        os.fdatasync(descriptor)
-
-
-def sync_folder(path: str) -> None:
-    """Make the name of a file durable."""
-    descriptor = os.open(os.path.dirname(path), os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno != errno.EINVAL:  # some file systems have nothing to sync for a folder
-            raise
-    finally:
-        os.close(descriptor)
-
-
-def lock(descriptor: int, path: str) -> None:
-    """Become the file's one writer, until the descriptor is closed or the process ends."""
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise UsageError(f"{path} is locked: another machine is writing it, and a log has one writer") from None
-
-
-def draft_beside(path: str) -> str:
-    """A fresh name from which a file can be renamed to `path`."""
-    return os.path.join(os.path.dirname(path), f".nest-{os.urandom(8).hex()}.tmp")
-
-
-def is_device(path: str) -> bool:
-    """Whether the path is a device or a pipe, which takes lines but holds no log."""
-    try:
-        mode = os.stat(path).st_mode
-    except OSError:
-        return False
-    return stat.S_ISCHR(mode) or stat.S_ISFIFO(mode)
-
-
-def room_in(folder: str) -> int:
-    """The bytes that a log may still take there."""
-    disk = os.statvfs(folder)
-    if not disk.f_blocks:  # the file system does not say
-        return 1 << 62
-    reserve = min(RESERVE_BYTES, disk.f_blocks * disk.f_frsize // 100)
-    return max(0, disk.f_bavail * disk.f_frsize - reserve)
 
 
 def no_room(view: LogView, path: str, room: int) -> Defect:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ..errors import NestError, UsageError
 from ..limits import DEFAULT_LOOP_LIMIT
@@ -26,11 +27,11 @@ if TYPE_CHECKING:
         StrPath,
         WaveTuple,
     )
+    from ..store.opening import Recovery
     from ..store.store import Store
-    from .membrane import Launch, Membrane
-    from .resume import Recovery, Salvage
+    from .membrane import Launch, Membrane, Unanswered
+    from .private_loop import PrivateLoop
 
-Unanswered = Literal["keep", "discharge", "fail"]
 Progress = Callable[[int, int], object]  # (facts done, facts in all)
 
 FEED_SLICE = 16_384  # facts between two reports of progress, and two handovers to the store
@@ -41,13 +42,24 @@ _UNSTORED = nullcontext()
 class Machine:
     """A log, the topology registered on it, and the controllers that answer its intentions.
 
-    `store` is a new file that keeps the log; `sync=False` leaves syncing it to the system.
+    `store` is a new file that keeps the log; `sync=False` leaves syncing it to the system. With `resume`,
+    a log that is there is carried on: `recovery` says what was found, and `unanswered` what becomes of it.
     `max_in_flight` bounds asynchronous discharges: by default `feed` has 256 at once, and `settle` all.
     """
 
     core: ClassVar[Core]
 
-    __slots__ = ("__weakref__", "_barred", "engine", "max_in_flight", "membrane", "pipeline", "recovery", "store")
+    __slots__ = (
+        "__weakref__",
+        "_barred",
+        "_loop",
+        "engine",
+        "max_in_flight",
+        "membrane",
+        "pipeline",
+        "recovery",
+        "store",
+    )
 
     def __init__(
         self,
@@ -61,13 +73,14 @@ class Machine:
         loop_limit: int = DEFAULT_LOOP_LIMIT,
         sync: bool = True,
         max_in_flight: int | None = None,
-        _salvage: Salvage | None = None,
+        resume: bool = False,
+        unanswered: Unanswered = "keep",
     ) -> None:
         if max_in_flight is not None and max_in_flight < 1:
             raise ValueError(f"max_in_flight must be at least 1, not {max_in_flight}")
         if type(loop_limit) is not int or loop_limit < 0:
             raise ValueError(f"loop_limit must be an integer, 0 or more, not {loop_limit!r}")
-        programme = routes = files = scratch = history = None
+        programme = routing = None
         if pipeline is not None:
             try:
                 programme = pipeline.programme(self.core)
@@ -78,61 +91,56 @@ class Machine:
         if controllers:
             from . import membrane
 
-            routes = membrane.Routes(controllers)
-        if store is not None:
-            from ..store.files import Files
-
-            files = Files.of(store)
-            scratch = files.scratch
-        if _salvage is not None and _salvage.history:
-            programme, history = None, _salvage.history
-        claims = routes.by_type if routes else ()
-        self.engine: Engine = self.core.Engine(
-            programme, processors, strategies, integrator, claims, loop_limit, scratch, history
-        )
-        self.pipeline = pipeline
-        self.max_in_flight = max_in_flight
-        self.membrane: Membrane | None = membrane.Membrane(routes, self.engine) if routes else None
+            routing = membrane.Routing(controllers)
+        claims = routing.by_type if routing else ()
         self.store: Store | None = None
         self.recovery: Recovery | None = None
+        self.engine: Engine
+        if store is None:
+            if resume:
+                raise ValueError("resume needs the store that is to be carried on")
+            self.engine = self.core.Engine(programme, processors, strategies, integrator, claims, loop_limit)
+        else:
+            from ..store.opening import Opening
+
+            with Opening(self.core, store, pipeline, resume=resume) as opening:
+                scratch, history = opening.files.scratch, opening.history
+                self.engine = self.core.Engine(
+                    programme, processors, strategies, integrator, claims, loop_limit, scratch, history
+                )
+                self.store, self.recovery = opening.finish(self.engine, sync=sync)
+        self.pipeline = pipeline
+        self.max_in_flight = max_in_flight
+        # None, so that a machine with no controller pays for none.
+        self.membrane = membrane.Membrane(routing, self.engine, self.store) if routing else None
+        self._loop: PrivateLoop | None = None
         # The latch: why no call may enter now. The interpreter neither switches threads nor delivers
         # Ctrl-C between testing it, setting it and entering `try`, whereas it can after acquiring a lock.
         self._barred: Callable[[], NestError] | None = None
-        if files is not None:
-            from ..store.store import Store
-
-            if _salvage is None:
-                self.store = Store.create(files, self.engine, pipeline, sync=sync)
-            else:
-                self.store, self.recovery = _salvage.repair(self.engine, sync=sync)
-            if self.membrane:
-                self.membrane.store = self.store
+        if unanswered != "keep":
+            with self._closed_on_error():
+                self.decide(unanswered)
 
     @classmethod
-    def resume(
-        cls, path: StrPath, pipeline: Pipeline | None = None, *, unanswered: Unanswered = "keep", **options: Any
-    ) -> Self:
-        """Carry on a stored log; `options` are those of a new machine, and `recovery` says what was found.
+    def resume(cls, path: StrPath, pipeline: Pipeline | None = None, **options: Any) -> Self:
+        """Carry on a stored log, which must exist, and settle what `unanswered="discharge"` starts again.
 
-        No controller is called for what is on the log, unless `unanswered` is "discharge".
+        `options` are those of a new machine. No other controller is called for what is on the log.
         """
-        from .resume import Salvage, apply_policy, check_policy
-
-        check_policy(unanswered)
-        with Salvage(cls.core, path, pipeline) as salvage:
-            machine = cls(pipeline, store=path, _salvage=salvage, **options)
-        try:
-            apply_policy(machine, unanswered)
-            if unanswered == "discharge":
+        os.stat(path)
+        machine = cls(pipeline, store=path, resume=True, **options)
+        if options.get("unanswered") == "discharge":
+            with machine._closed_on_error():
                 machine.settle()
-        except BaseException:
-            machine.close()
-            raise
         return machine
 
     @property
     def log(self) -> Log:
         return self.engine.log
+
+    @property
+    def controllers(self) -> tuple[Controller, ...]:
+        return self.membrane.routing.controllers if self.membrane else ()
 
     @property
     def quiescent(self) -> bool:
@@ -142,18 +150,14 @@ class Machine:
     @property
     def settled(self) -> bool:
         """Quiescent, with no discharge in flight or still to be started."""
-        membrane = self.membrane
-        if self._barred is already_running:
-            return False
-        return self.engine.quiescent and not (
-            membrane and (self.engine.pending or membrane.backlog or membrane.arrived or membrane.in_flight)
-        )
+        idle = self.membrane is None or self.membrane.idle
+        return idle and self.engine.quiescent and self._barred is not already_running
 
     @property
     def unanswered(self) -> list[WaveTuple]:
         """The intentions on the log that have no terminal answer."""
         log = self.log
-        return [log[offset] for offset in log.correlate(faults=False, pairs=False).unanswered]
+        return [log[offset] for offset in self.engine.unanswered()]
 
     def run(self, seeds: Iterable[Emission] = ()) -> LogView:
         """Commit all the seeds or none, and propagate them. Claims wait for the next settle."""
@@ -193,11 +197,11 @@ class Machine:
                 new = self.engine.run(seeds)
                 if self.membrane is None:
                     return new
-                start = len(self.log) - len(new)
+                start = self.log.stop - len(new)
                 if launch := self.membrane.settle():
-                    from .waves import Wave
+                    from .settling import Settling
 
-                    await Wave(self.membrane, self.max_in_flight or sys.maxsize).settle(launch, None)
+                    await Settling(self.membrane, self.max_in_flight or sys.maxsize).settle(launch)
                 return self.log[start:]
         finally:
             self._barred = None
@@ -218,41 +222,50 @@ class Machine:
 
     def discharge_again(self, intentions: Iterable[WaveTuple] | None = None) -> None:
         """Let the next settle discharge these unanswered intentions, or all. Their effects may happen twice."""
-        from .resume import abandoned, requeue
-
-        if self._barred is not None:
-            raise self._barred()
-        requeue(self.membrane, abandoned(self, intentions))
+        membrane = self._unbarred_membrane()
+        membrane.requeue(membrane.abandoned(intentions))
 
     def fail_unanswered(
         self, intentions: Iterable[WaveTuple] | None = None, reason: str = "abandoned with its outcome unknown"
     ) -> LogView:
         """Commit a failure fact for each of these unanswered intentions, or for all."""
         from ..controllers.publication import failure
-        from .resume import abandoned
 
-        if self._barred is not None:
-            raise self._barred()
-        return self.run([fact for intention in abandoned(self, intentions) for fact in failure(intention, reason)])
+        abandoned = self._unbarred_membrane().abandoned(intentions)
+        return self.run([fact for intention in abandoned for fact in failure(intention, reason)])
 
-    def lend(self, refusal: Callable[[], NestError]) -> Callable[[], None]:
-        """Refuse every call with `refusal`, while a session drives the parts, until the result is called."""
-        if self._barred is not None:
-            raise self._barred()
+    def decide(self, unanswered: Unanswered) -> None:
+        """Apply one policy to every unanswered intention."""
+        from .membrane import check_policy
+
+        check_policy(unanswered)
+        if unanswered == "fail":
+            self.fail_unanswered()
+        elif unanswered == "discharge":
+            self.discharge_again()
+
+    def lend(self, refusal: Callable[[], NestError]) -> Membrane:
+        """Let a session's scheduler drive the membrane. Every call is refused with `refusal` until `take_back`."""
+        membrane = self._unbarred_membrane()
         self._barred = refusal
-        return lambda: setattr(self, "_barred", None)
+        return membrane
+
+    def take_back(self) -> None:
+        self._barred = None
 
     def close(self) -> None:
         """Finish the store and release its lock. The log stays readable."""
         if self._barred is _closed:
             return
-        self.lend(_closed)
+        if self._barred is not None:
+            raise self._barred()
+        self._barred = _closed
         try:
             if self.store is not None:
                 self.store.close(settled=self.settled)
         finally:
-            if self.membrane is not None:
-                self.membrane.close()
+            if self._loop is not None:
+                self._loop.close(self.controllers)
 
     def __enter__(self) -> Self:
         return self
@@ -266,6 +279,21 @@ class Machine:
         pipeline = f" of {self.pipeline.id!r}" if self.pipeline else ""
         return f"<{'closed ' if self._barred is _closed else ''}Machine{pipeline}, {len(self.log):,} tuples>"
 
+    def _unbarred_membrane(self) -> Membrane:
+        from .membrane import Membrane, Routing
+
+        if self._barred is not None:
+            raise self._barred()
+        return self.membrane or Membrane(Routing(()), self.engine, self.store)
+
+    @contextmanager
+    def _closed_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+
     def _stored(self) -> AbstractContextManager[None]:
         return self.store or _UNSTORED
 
@@ -273,14 +301,14 @@ class Machine:
         if not (self.engine.pending or membrane.backlog or membrane.arrived):
             return new
         log = self.engine.log
-        start = len(log) - len(new)
+        start = log.stop - len(new)
         if launch := membrane.settle():
-            _settle_privately(membrane, self.max_in_flight or sys.maxsize, launch, None)
+            self._settle_privately(membrane, self.max_in_flight or sys.maxsize, launch, None)
         return log[start:]
 
     def _feed(self, facts: Iterable[Emission], progress: Progress | None) -> LogView:
         engine, membrane, store = self.engine, self.membrane, self.store
-        start = len(self.log)
+        start = self.log.stop
         feed = engine.stage(facts)
         total = feed.remaining
 
@@ -301,20 +329,21 @@ class Machine:
             while more:
                 more = advance()
                 if membrane is not None and (launch := membrane.settle()):
-                    _settle_privately(membrane, self.max_in_flight or FEED_IN_FLIGHT, launch, advance)
+                    self._settle_privately(membrane, self.max_in_flight or FEED_IN_FLIGHT, launch, advance)
         except BaseException as error:
             if feed.remaining:
                 error.add_note(f"the first {total - feed.remaining:,} of {total:,} facts were fed, and no more")
             raise
         return self.log[start:]
 
+    def _settle_privately(
+        self, membrane: Membrane, bound: int, launch: Launch, advance: Callable[[], bool] | None
+    ) -> None:
+        from .private_loop import PrivateLoop
+        from .settling import Settling
 
-def _settle_privately(membrane: Membrane, bound: int, launch: Launch, advance: Callable[[], bool] | None) -> None:
-    from .waves import PrivateLoop, Wave
-
-    if membrane.private_loop is None:
-        membrane.private_loop = PrivateLoop()
-    membrane.private_loop.run(Wave(membrane, bound).settle(launch, advance))
+        self._loop = self._loop or PrivateLoop()
+        self._loop.run(Settling(membrane, bound).settle(launch, advance))
 
 
 def _closed() -> UsageError:

@@ -1,92 +1,46 @@
-"""Where the wave meets the world: which controller takes a tuple, and how its answer comes back."""
+"""Where the wave meets the world: claimed tuples go out to their controllers, and answers come back."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Awaitable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Awaitable, Iterable
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from ..controllers.protocol import LOG_IDENTITY
-from ..errors import Defect, EmissionError
+from ..errors import Defect, EmissionError, UsageError
 from ..rules.answers import INTENTIONS, miscorrelation
 from ..rules.envelope import emissions_of
+from .routing import Routing as Routing
+from .routing import name_of
 
 if TYPE_CHECKING:
-    from ..authoring.pipeline import Pipeline
     from ..controllers.protocol import Controller
     from ..protocol import Claim, Engine, WaveTuple
     from ..store.store import Store
-    from .waves import PrivateLoop
 
 # One tuple for one controller. An intention that is discharged again has no claim.
 Discharge: TypeAlias = "tuple[Claim | None, WaveTuple, Controller]"
-Launch: TypeAlias = "tuple[Discharge, Awaitable[Any]]"
-
-
-class Routes:
-    """The claims of an assembly's controllers, of which only one may answer any intention."""
-
-    __slots__ = ("_by_instruction", "by_type", "controllers", "needs_log_identity")
-
-    def __init__(self, controllers: Iterable[Controller]) -> None:
-        self.controllers = tuple(controllers)
-        self.needs_log_identity = any(getattr(each, "needs_log_identity", True) for each in self.controllers)
-        self.by_type: dict[str, list[Controller]] = {}  # an empty list: look at the instruction
-        self._by_instruction: dict[str, list[Controller]] = {}
-        for controller in self.controllers:
-            for fact_type in _claims_of(controller):
-                self._add(controller, fact_type)
-
-    def _add(self, controller: Controller, fact_type: str) -> None:
-        takers = self.by_type.setdefault(fact_type, [])
-        instructions = getattr(controller, "instructions", None) if fact_type == "service.request" else None
-        if takers and fact_type in INTENTIONS:
-            raise _overlap(takers[0], controller, fact_type)
-        if instructions is None:
-            if fact_type == "service.request" and self._by_instruction:
-                instruction, (rival,) = next(iter(self._by_instruction.items()))
-                raise _overlap(rival, controller, f"the instruction {instruction!r}")
-            takers.append(controller)
-            return
-        for instruction in dict.fromkeys(instructions):
-            if instruction in self._by_instruction:
-                raise _overlap(self._by_instruction[instruction][0], controller, f"the instruction {instruction!r}")
-            self._by_instruction[instruction] = [controller]
-
-    def takers(self, claimed: Any) -> Sequence[Controller]:
-        try:
-            return self.by_type[claimed.fact_type] or self._by_instruction[claimed.data["instruction"]]
-        except (KeyError, TypeError):
-            return ()
-
-    def answers(self, instruction: str) -> bool:
-        return bool(self.by_type.get("service.request")) or instruction in self._by_instruction
-
-
-def unanswerable(pipeline: Pipeline, controllers: Iterable[Controller]) -> list[str]:
-    """The intentions that the pipeline can project and none of the controllers would answer, in words."""
-    routes = Routes(controllers)
-    missing = [f"the instruction {each!r}" for each in pipeline.instructions if not routes.answers(each)]
-    if pipeline.winds_through_world and "inference.request" not in routes.by_type:
-        missing.append("inference.request")
-    return missing
+Launch: TypeAlias = "tuple[Discharge, Awaitable[Any]]"  # one whose controller has returned an awaitable
+Unanswered = Literal["keep", "discharge", "fail"]
 
 
 class Membrane:
-    """Hands claimed tuples to their controllers in log order, each at most once."""
+    """Hands claimed tuples to their controllers in log order, each at most once. It never waits: a scheduler does."""
 
-    __slots__ = ("_engine", "_identity", "_log", "arrived", "backlog", "in_flight", "private_loop", "routes", "store")
+    __slots__ = ("_identity", "arrived", "backlog", "engine", "in_flight", "routing", "store")
 
-    def __init__(self, routes: Routes, engine: Engine) -> None:
-        self.routes = routes
-        self.store: Store | None = None
-        self.private_loop: PrivateLoop | None = None
+    def __init__(self, routing: Routing, engine: Engine, store: Store | None) -> None:
+        self.routing = routing
+        self.engine = engine
+        self.store = store
         self.backlog: deque[Discharge] = deque()  # swept, but not yet started
-        self.in_flight = 0  # of a session, which holds the machine between its discharges
+        self.in_flight: dict[object, Discharge] = {}  # in a scheduler's hands, by its own handle for each
         self.arrived: deque[tuple[Discharge, Any]] = deque()  # answered, but not yet committed
-        self._engine = engine
-        self._log = engine.log
         self._identity = ""
+
+    @property
+    def idle(self) -> bool:
+        return not (self.engine.pending or self.backlog or self.arrived or self.in_flight)
 
     def identity(self) -> str:
         """What tells this log from every other."""
@@ -99,28 +53,31 @@ class Membrane:
     def take(self) -> Discharge | None:
         if self.backlog:
             return self.backlog.popleft()
-        while (claim := self._engine.next_claim()) is not None:
+        while (claim := self.engine.next_claim()) is not None:
             tuple_ = claim.tuple
-            if takers := self.routes.takers(tuple_):
+            if takers := self.routing.takers(tuple_):
                 if len(takers) > 1:
                     self.backlog.extend((claim, tuple_, controller) for controller in takers[1:])
                 return claim, tuple_, takers[0]
         return None
 
+    def awaits_sync(self, discharge: Discharge) -> bool:
+        """No effect may happen that a crash could leave without its intention on the log."""
+        return self.store is not None and discharge[1].offset >= self.store.acknowledged
+
     def settle(self) -> Launch | None:
         """Discharge and commit until nothing is left, or a controller returns an awaitable."""
-        token = LOG_IDENTITY.set(self.identity) if self.routes.needs_log_identity else None
+        token = LOG_IDENTITY.set(self.identity) if self.routing.needs_log_identity else None
         try:
             while self.arrived:
                 self.commit(*self.arrived.popleft())
-            while (self._engine.pending or self.backlog) and (discharge := self.take()) is not None:
-                _, tuple_, controller = discharge
-                if self.store is not None and tuple_.offset >= self.store.acknowledged:
+            while (self.engine.pending or self.backlog) and (discharge := self.take()) is not None:
+                if self.store is not None and self.awaits_sync(discharge):
                     self.backlog.appendleft(discharge)  # where it stays if the flush is interrupted
                     self.store.flush()
                     continue
                 try:
-                    answer = controller.discharge(tuple_)
+                    answer = discharge[2].discharge(discharge[1])
                 except Exception as error:
                     raise failed(discharge, error) from error
                 if type(answer) is not list and isinstance(answer, Awaitable):
@@ -140,31 +97,46 @@ class Membrane:
                 answer = _listed(discharge, answer)
             if cause := claim.miscorrelation(answer) if claim else miscorrelation(tuple_, answer):
                 raise Defect(f"{_label(discharge)} gave a wrong answer: {cause}")
-            length = len(self._log)
+            length = self.engine.log.stop
             if claim is None:
-                self._engine.run(answer)
+                self.engine.run(answer)
             else:
-                self._engine.answer(claim, answer)
+                self.engine.answer(claim, answer)
         except EmissionError as error:
             raise Defect(f"{_label(discharge)} gave an invalid answer: {error}") from error
         except KeyboardInterrupt:
-            if type(answer) is list and length in (-1, len(self._log)):
+            if type(answer) is list and length in (-1, self.engine.log.stop):
                 self.arrived.appendleft((discharge, answer))
             raise
 
-    def sweep(self) -> set[int]:
-        """Move every claim into the backlog, and return the offsets that are still to be answered here."""
+    def abandoned(self, chosen: Iterable[WaveTuple] | None) -> list[WaveTuple]:
+        """The unanswered intentions, or those chosen of them, that nothing would take up by itself."""
+        log = self.engine.log
+        offsets = unanswered = set(self.engine.unanswered())
+        if chosen is not None and (answered := (offsets := {each.offset for each in chosen}) - unanswered):
+            raise UsageError(f"offset {min(answered)} holds no unanswered intention")
         self.backlog = deque(iter(self.take, None))
-        return {discharge[1].offset for discharge in (*self.backlog, *(each for each, _ in self.arrived))}
+        under_way = (*self.backlog, *self.in_flight.values(), *(each for each, _ in self.arrived))
+        return [log[offset] for offset in sorted(offsets - {discharge[1].offset for discharge in under_way})]
 
-    def close(self) -> None:
-        if self.private_loop is not None:
-            self.private_loop.close(self.routes.controllers)
+    def requeue(self, intentions: list[WaveTuple]) -> None:
+        """Put intentions ahead of the claims that wait, which are younger."""
+        for intention in intentions:
+            if not self.routing.takers(intention):
+                raise Defect(f"no controller answers the {intention.fact_type} at offset {intention.offset}")
+        self.backlog.extendleft((None, each, self.routing.takers(each)[0]) for each in reversed(intentions))
+
+
+def check_policy(unanswered: str) -> None:
+    if unanswered not in get_args(Unanswered):
+        raise ValueError(f"unanswered must be one of {', '.join(map(repr, get_args(Unanswered)))}, not {unanswered!r}")
 
 
 def failed(discharge: Discharge, error: BaseException) -> Defect:
     cause = str(error) if isinstance(error, Defect) else f"{type(error).__name__}: {error}"
-    return Defect(f"{_label(discharge)} failed: {cause}")
+    defect = Defect(f"{_label(discharge)} failed: {cause}")
+    defect.__cause__ = error
+    return defect
 
 
 def _listed(discharge: Discharge, answer: Any) -> list[Any]:
@@ -179,21 +151,4 @@ def _label(discharge: Discharge) -> str:
     _, tuple_, controller = discharge
     uid = tuple_.payload["data"].get("uid") if tuple_.fact_type in INTENTIONS else None
     what = tuple_.fact_type if uid is None else f"{tuple_.fact_type} {uid!r}"
-    return f"{_name(controller)}, discharging {what} at offset {tuple_.offset},"
-
-
-def _name(controller: object) -> str:
-    return f"controller {getattr(controller, 'id', None) or type(controller).__name__!r}"
-
-
-def _claims_of(controller: Controller) -> Iterable[str]:
-    claims = getattr(controller, "claims", None)
-    if isinstance(claims, Iterable) and not isinstance(claims, str) and hasattr(controller, "discharge"):
-        fact_types = dict.fromkeys(claims)
-        if all(isinstance(fact_type, str) for fact_type in fact_types):
-            return fact_types
-    raise Defect(f"{_name(controller)} needs `claims`, a collection of fact types, and a method `discharge`")
-
-
-def _overlap(first: Controller, second: Controller, what: str) -> Defect:
-    return Defect(f"{_name(first)} and {_name(second)} would both answer {what}; an intention has one controller")
+    return f"{name_of(controller)}, discharging {what} at offset {tuple_.offset},"

@@ -9,7 +9,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ..io.reading import read_log
-from ..runtime.resume import apply_policy
 from ..store.names import log_name
 from .driver import Driver
 from .workers import Workers, logger, not_taken
@@ -17,14 +16,15 @@ from .workers import Workers, logger, not_taken
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
     from ..protocol import LogView
-    from ..runtime.machine import Machine, Unanswered
+    from ..runtime.machine import Machine
+    from ..runtime.membrane import Unanswered
 
 
 class OneMachine:
     """Every key shares the caller's machine, which stays open after the session."""
 
     def __init__(self, machine: Machine, pipeline: Pipeline, workers: Workers, unanswered: Unanswered) -> None:
-        apply_policy(machine, unanswered)
+        machine.decide(unanswered)
         machine.run()  # what an interrupted call left undone
         self.shared = Driver(machine, pipeline, workers, workers.announce)
 
@@ -45,7 +45,7 @@ class OneMachine:
         self.shared.recall()
 
     async def close(self) -> None:
-        self.shared.release()
+        self.shared.machine.take_back()
 
 
 class _Slot:
@@ -62,7 +62,7 @@ class _Slot:
         return not self.users and self.driver is not None and self.driver.idle
 
 
-class Folder:
+class MachinePerKey:
     """Each key has its own machine and log, opened on demand and closed when idle or in the way."""
 
     shared = None
@@ -152,7 +152,7 @@ class Folder:
                 slot.opened.set_result(slot.driver)
                 self._review(key)
                 await slot.retired.wait()
-                slot.driver.release()
+                machine.take_back()
                 await self._on_disk(machine.close)
         except Exception as error:
             if slot.opened.done():
@@ -167,16 +167,9 @@ class Folder:
                 del self._keepers[key]
 
     def _open(self, key: str | None) -> Machine:
-        path = self._log_of(key)
-        if not os.path.exists(path):
-            return self._machine_class(self._pipeline, store=path, **self._options)
-        machine = self._machine_class.resume(path, self._pipeline, **self._options)
-        try:
-            apply_policy(machine, self._unanswered)
-        except BaseException:
-            machine.close()
-            raise
-        return machine
+        return self._machine_class(
+            self._pipeline, store=self._log_of(key), resume=True, unanswered=self._unanswered, **self._options
+        )
 
     def _on_disk(self, work: Callable[..., Any], *arguments: object) -> asyncio.Future[Any]:
         return asyncio.get_running_loop().run_in_executor(self._workers.disk, work, *arguments)

@@ -10,11 +10,11 @@ from functools import partial
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from ..errors import NestError, UsageError
-from ..io.writing import sync_folder
-from ..runtime.resume import check_policy
-from ..runtime.waves import close_controllers
-from .hosts import Folder, OneMachine
+from ..errors import SubmitTimeout, UsageError
+from ..io.files import sync_folder
+from ..runtime.membrane import check_policy
+from ..runtime.private_loop import close_controllers
+from .hosts import MachinePerKey, OneMachine
 from .inputs import check_key, checked_facts
 from .workers import Workers
 
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
     from ..controllers.protocol import Controller
     from ..protocol import LogView, StrPath, WaveTuple
-    from ..runtime.machine import Machine, Unanswered
+    from ..runtime.machine import Machine
+    from ..runtime.membrane import Unanswered
     from .driver import Driver
     from .outcome import Outcome
 
@@ -30,22 +31,14 @@ MAX_IN_FLIGHT = 1024
 FOLLOW_SLICE = 256  # tuples that a reader takes before other tasks get a turn
 FOLLOW_WINDOW = 1 << 16  # tuples that it searches for its key in one turn
 
-Host = OneMachine | Folder
-
-
-class SubmitTimeout(NestError, TimeoutError):
-    """A submission's time ran out. If it was `committed`, its key carries on without the caller."""
-
-    def __init__(self, message: str, committed: bool = False) -> None:
-        super().__init__(message)
-        self.committed = committed
+Host = OneMachine | MachinePerKey
 
 
 class Session:
     """Lets any number of tasks submit declared inputs, each waiting only for its own key.
 
-    While `max_in_flight` discharges are outstanding, submissions wait. An intention with no answer
-    after `discharge_timeout` seconds fails. `unanswered` is as for `Machine.resume`.
+    Each instruction has at most `max_in_flight` discharges at once, and its other intentions wait on the log.
+    One with no answer after `discharge_timeout` seconds fails. `unanswered` is as for `Machine.resume`.
     """
 
     machine_class: ClassVar[type[Machine]]
@@ -66,7 +59,7 @@ class Session:
         self._assemble(
             machine.pipeline,  # type: ignore[arg-type]
             partial(OneMachine, machine),
-            machine.membrane.routes.controllers if machine.membrane else (),
+            machine.controllers,
             (machine.max_in_flight or MAX_IN_FLIGHT) if max_in_flight is None else max_in_flight,
             discharge_timeout,
             unanswered,
@@ -95,7 +88,7 @@ class Session:
         cls.machine_class(pipeline, **options)  # a faulty assembly is refused now, and not at each key
         folder = os.path.abspath(folder)
         session = cls.__new__(cls)
-        host = partial(Folder, cls.machine_class, folder, options, max_open, idle_seconds)
+        host = partial(MachinePerKey, cls.machine_class, folder, options, max_open, idle_seconds)
         session._assemble(pipeline, host, controllers, max_in_flight, discharge_timeout, unanswered)
         if not os.path.isdir(folder):
             os.makedirs(folder, exist_ok=True)
@@ -136,7 +129,7 @@ class Session:
         """
         host = self._open_host()
         facts = checked_facts(self.pipeline, values, key)
-        if timeout is not None or host.shared is None or self._workers.crowded:
+        if timeout is not None or host.shared is None:
             return await self._submit_within(timeout, host, facts, key)
         outcome = host.shared.submit(facts, key)
         if outcome.done():
@@ -144,12 +137,10 @@ class Session:
         return await outcome
 
     async def _submit_within(self, timeout: float | None, host: Host, facts: list[Any], key: str | None) -> Outcome:
-        """A submission that may have to wait for its machine, or for room."""
+        """A submission that may have to wait for its machine, or has a time limit."""
         outcome = None
         try:
             async with asyncio.timeout(timeout) as limit, self._borrowed(host, key) as driver:
-                if self._workers.crowded:
-                    await self._workers.admit()
                 outcome = driver.submit(facts, key)
                 if outcome.done():
                     await asyncio.sleep(0)
@@ -189,12 +180,12 @@ class Session:
             raise ValueError(f"an offset is not negative, but this is {offset}")
         if key is not ...:
             check_key(key)
-        elif isinstance(host, Folder):
+        elif isinstance(host, MachinePerKey):
             raise UsageError("each key has its own log in this session, so follow needs a key")
         return self._follow(host, offset, key)
 
     async def _follow(self, host: Host, offset: int, key: str | EllipsisType | None) -> AsyncIterator[WaveTuple]:
-        topic, chosen = (key, ...) if isinstance(host, Folder) else (..., key)
+        topic, chosen = (key, ...) if isinstance(host, MachinePerKey) else (..., key)
         while True:
             news, closed = self._workers.next_news(topic), self._closed
             log = await self._read(host, None if key is ... else key)
@@ -229,8 +220,7 @@ class Session:
         if not host.holds(key):
             return []
         async with self._borrowed(host, key) as driver:
-            machine = driver.machine
-        return [each for each in await asyncio.to_thread(lambda: machine.unanswered) if each.key == key]
+            return [driver.machine.log[offset] for offset in driver.machine.engine.unanswered(key=key)]
 
     async def close(self, timeout: float | None = None) -> None:
         """Take no more submissions, and wait for all that are under way.
@@ -269,7 +259,7 @@ class Session:
             await self._workers.next_news().wait()
 
     async def _finish(self) -> None:
-        self._workers.recall()
+        self._workers.recalled = True
         try:
             if self._host:
                 self._host.recall()

@@ -29,7 +29,7 @@ class Syncer:
 
     @property
     def acknowledged(self) -> int:
-        return len(self._log) if self._store is None else self._store.acknowledged
+        return self._log.stop if self._store is None else self._store.acknowledged
 
     def deliver(self, future: asyncio.Future[Any], value: object) -> None:
         """Resolve `future` once all that is now committed is acknowledged."""
@@ -40,7 +40,7 @@ class Syncer:
     def start(self) -> None:
         if self.busy:
             return
-        if self._store is None or self._store.acknowledged == len(self._log):
+        if self._store is None or self._store.acknowledged == self._log.stop:
             _resolve(self._promises)
             self._promises.clear()
             self._changed()
@@ -51,13 +51,13 @@ class Syncer:
 
     def _sync(self, store: Store) -> None:
         promises, self._promises = self._promises, []
-        flushed = asyncio.get_running_loop().run_in_executor(self._threads, store.flush, len(self._log))
+        flushed = asyncio.get_running_loop().run_in_executor(self._threads, store.flush, self._log.stop)
         flushed.add_done_callback(lambda _: self._synced(store, promises, flushed.exception()))
 
     def _synced(self, store: Store, promises: list[Promise], error: BaseException | None) -> None:
         _resolve(promises if error is None else [(future, own_copy(error)) for future, _ in promises])
         self.busy = False
-        if self._promises or (error is None and store.acknowledged < len(self._log)):
+        if self._promises or (error is None and store.acknowledged < self._log.stop):
             self.start()
         self._changed()
 

@@ -12,7 +12,7 @@ from struct import Struct
 from typing import TYPE_CHECKING
 from zlib import crc32
 
-from ..io.writing import sync_file, sync_folder, write_all
+from ..io.files import sync_file, sync_folder, write_all
 
 if TYPE_CHECKING:
     from ..protocol import Log

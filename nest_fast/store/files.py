@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..io.writing import is_device, lock
+from ..io.files import is_device, lock, remove
 
 if TYPE_CHECKING:
     from ..protocol import StrPath
@@ -68,8 +67,3 @@ def remove_log(path: StrPath) -> None:
             remove(each)
     finally:
         os.close(descriptor)
-
-
-def remove(path: str) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(path)

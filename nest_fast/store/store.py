@@ -7,24 +7,15 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn
 
 from ..errors import Defect, EmissionError
-from ..io.writing import (
-    LineWriter,
-    LogExistsError,
-    is_device,
-    no_room,
-    room_in,
-    sync_file,
-    sync_folder,
-    write_lines,
-)
+from ..io.files import is_device, remove, room_in, sync_file
+from ..io.writing import LineWriter, no_room, write_lines
 from ..rules import defects
 from .batches import note_batches
-from .files import Files, remove
-from .identity import new_identity, stamp_identity
+from .files import Files
+from .identity import stamp_identity
 from .sidecar import Sidecar
 
 if TYPE_CHECKING:
-    from ..authoring.pipeline import Pipeline
     from ..protocol import Engine
 
 UNCHECKED_BYTES = 16 << 20  # the most that is written between two looks at the disk's free space
@@ -65,23 +56,13 @@ class Store:
         self._said_stopped = False
         engine.batches = self._batches
 
-    @classmethod
-    def create(cls, files: Files, engine: Engine, pipeline: Pipeline | None, *, sync: bool) -> Store:
-        """Start a log in a new or empty file, with the records that the engine holds."""
-        descriptor = os.open(files.log, os.O_WRONLY) if is_device(files.log) else _open_empty(files)
-        store = cls(descriptor, files, engine, Sidecar(files, new_identity(), pipeline, {}), sync=sync)
-        store.begin(len(pipeline.records) if pipeline else 0)
-        return store
-
     def begin(self, records: int = 0) -> None:
         """Make the log's name and identity durable, then write what it lacks, which starts with `records`."""
         try:
             if self._regular:
                 stamp_identity(self._descriptor, self.identity)
                 remove(self._files.batches)  # its notes may speak of offsets that will now hold other tuples
-                self._sidecar.write(self._log, self._written, "running", None, sync=self._sync)
-            if self._sync:
-                sync_folder(self._files.log)
+                self._sidecar.write(self._engine, self._written, "running", None, sync=self._sync)
             if records > 1:
                 self._batches.append((0, records))
             self.flush()
@@ -262,7 +243,7 @@ class Store:
 
     def _describe(self, status: str, defect: str | None) -> None:
         if self._in_place():
-            self._sidecar.write(self._log, self._written, status, defect, sync=self._sync)
+            self._sidecar.write(self._engine, self._written, status, defect, sync=self._sync)
 
     def _release(self) -> None:
         descriptor, self._descriptor = self._descriptor, -1
@@ -274,11 +255,3 @@ class Store:
 
 def _in_words(error: BaseException) -> str:
     return str(error) or type(error).__name__
-
-
-def _open_empty(files: Files) -> int:
-    descriptor = files.open_locked(os.O_WRONLY | os.O_CREAT)
-    if os.fstat(descriptor).st_size:
-        os.close(descriptor)
-        raise LogExistsError(files.log, "resume it, or choose another path")
-    return descriptor

@@ -7,7 +7,8 @@ import os
 from itertools import count
 from typing import TYPE_CHECKING
 
-from ..io.writing import PART_BYTES, sync_file, sync_folder, write_all
+from ..io.files import sync_file, sync_folder, write_all
+from ..io.writing import PART_BYTES
 from ..readings.vocabulary import DOMAIN_FACT, KNOT_DEFINED, SERVICE_REQUEST, member, stamp_of
 from .batches import start_of_cut_batch
 

@@ -6,7 +6,7 @@ import pytest
 
 from nest_fast.controllers.publication import failure, publish, reasoning, respond
 from nest_fast.rules.envelope import fact
-from nest_fast.runtime.membrane import unanswerable
+from nest_fast.runtime.routing import unanswerable
 from tests.controllers.figures import go, winding
 from tests.runtime.figures import Custom, done, host, hybrid, job, jobs, number_of
 

@@ -157,7 +157,7 @@ async def test_a_plain_function_that_timed_out_takes_room_and_fails_no_other_key
             assert (await submit(session, 1))[-1].fact_type == "service.failed"
             later = submit(session, 2)
             await asyncio.sleep(0.01)
-            assert not machine.log.select(key="k2")
+            assert not done(machine.log)
             if ending == "returns":
                 release.set()
                 assert done(await later) == ["k2"]
@@ -220,19 +220,19 @@ async def test_cancellation_and_timeouts_end_only_the_wait(nest, caplog):
 
 
 @in_a_loop
-async def test_back_pressure_holds_submissions_back_in_order_and_uncommitted(nest):
+async def test_intentions_past_the_bound_wait_on_the_log_in_order(nest):
     gates, machine, session = gated(nest, max_in_flight=2)
     async with session:
-        calls = [submit(session, number) for number in range(5)]
+        calls = [submit(session, number) for number in range(4)]
         with pytest.raises(nest.SubmitTimeout) as raised:
-            await submit(session, 9, timeout=0.02)
-        assert (raised.value.committed, len(machine.log)) == (False, 8)
+            await submit(session, 4, timeout=0.02)
+        assert (raised.value.committed, len(machine.unanswered)) == (True, 5)
         calls[2].cancel()
-        for number in (0, 1, 3, 4):
+        for number in range(5):
             await until(lambda number=number: number in gates.waiting)
-            assert len(machine.unanswered) <= 2
+            assert len(gates.calls) <= number + 2
             gates.waiting[number].set_result({})
-    assert gates.calls == [0, 1, 3, 4]
+    assert gates.calls == [0, 1, 2, 3, 4]
 
 
 @in_a_loop
@@ -299,7 +299,7 @@ async def test_a_drain_that_is_given_up_leaves_intentions_unanswered_for_the_nex
         assert [type(call.exception()) for call in calls] == [nest.UsageError] * 2
     with nest.Machine.resume(tmp_path / "run.jsonl", jobs(nest), controllers=host(nest)) as resumed:
         await (await nest.Session(resumed, unanswered="discharge").__aenter__()).close()
-    assert done(resumed.log) == ["k1"]
+    assert sorted(done(resumed.log)) == ["k1", "k2"]
 
 
 @in_a_loop

@@ -59,6 +59,7 @@ def test_a_log_that_a_machine_is_writing_is_not_replaced(nest, log, tmp_path):
 
 
 def test_a_failed_write_leaves_no_file_and_no_thread(log, small_parts, tmp_path, monkeypatch):
+    monkeypatch.setattr("tests.runtime.disks.is_file", lambda descriptor, path: descriptor > 2)  # its draft
     Disk(monkeypatch, tmp_path / "out.jsonl").writable = 5000
     threads = set(threading.enumerate())
     with pytest.raises(OSError, match="No space"):

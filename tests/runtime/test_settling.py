@@ -51,19 +51,24 @@ async def test_cancellation_keeps_the_answers_that_arrived(nest):
 
 
 @in_a_loop
-async def test_after_a_defect_the_others_get_a_moment_and_are_then_cancelled(nest, monkeypatch):
-    monkeypatch.setattr("nest_fast.runtime.waves.GRACE_SECONDS", 0.2)
-    machine, gates, settling = await started(nest, 5)
+async def test_a_defect_cancels_no_other_discharge_and_starts_no_more(nest):
+    gates = Gates()
+    machine = nest.Machine(jobs(nest), controllers=host(nest, gates), max_in_flight=4)
+    settling = asyncio.create_task(machine.asettle(map(job, range(5))))
+    await until(lambda: len(gates.waiting) == 4)
     gates.waiting[0].set_exception(ValueError("first"))
     gates.waiting[1].set_result({})
     gates.waiting[2].set_exception(ValueError("second"))
-    asyncio.get_running_loop().call_later(0.01, gates.waiting[3].set_result, {})
+    asyncio.get_running_loop().call_later(1.1, gates.waiting[3].set_result, {})
     with pytest.raises(nest.Defect, match="first") as raised:
         await settling
     assert "second" in raised.value.__notes__[0]
     assert done(machine.log) == ["k1", "k3"]
-    assert gates.waiting[4].cancelled()
-    assert len(await machine.asettle()) == 0
+    assert gates.calls == [0, 1, 2, 3]
+    settling = asyncio.create_task(machine.asettle())
+    await until(lambda: 4 in gates.waiting)
+    gates.waiting[4].set_result({})
+    assert done(await settling) == ["k4"]
 
 
 @in_a_loop

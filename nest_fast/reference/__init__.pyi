@@ -1,0 +1,3 @@
+from .. import *  # noqa: F403
+
+__version__: str

@@ -1,0 +1,142 @@
+"""Discharges in flight on an event loop: what each waits for, how many run at once, and how they end.
+
+A flight is one discharge as a task. It waits for its intention's sync, then for a seat, then for its
+answer, and commits that. `Settling` runs flights for one call of a machine, and a session's `Driver` for good.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
+from collections.abc import Awaitable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+from ..controllers.protocol import LOG_IDENTITY, SERVICE_REQUEST
+from .membrane import Discharge, Membrane, failed
+
+
+class Seats:
+    """The bound on discharges, which holds for each service by itself (ruling 38). Machines may share one."""
+
+    def __init__(self, each: int) -> None:
+        self.each = each
+        self.wanted: Counter[str] = Counter()  # by flights that have not ended, seated or not
+        self.of = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(each))
+
+
+class Flight:
+    __slots__ = ("begun", "discharge", "service", "task", "thread")
+
+    task: asyncio.Task[None]
+
+    def __init__(self, discharge: Discharge, begun: bool) -> None:
+        claimed: Any = discharge[1]
+        self.discharge = discharge
+        self.service: str = claimed.fact_type
+        if self.service == SERVICE_REQUEST:
+            self.service = str(claimed.data.get("instruction"))
+        self.begun = begun  # its controller has been called, so it may have had an effect
+        self.thread: Future[Any] | None = None  # which keeps the seat until it returns, since it cannot be stopped
+
+
+class Scheduler(ABC):
+    def __init__(self, membrane: Membrane, seats: Seats) -> None:
+        self.halted = False  # it starts nothing more
+        self._recalled = False
+        self._membrane = membrane
+        self._seats = seats
+        self._flights: dict[str | None, dict[Flight, None]] = {}  # by key, oldest first
+
+    def sweep(self) -> None:
+        while not self.halted and (discharge := self._membrane.take()) is not None:
+            self._start(discharge)
+
+    def recall(self) -> None:
+        """Cancel every flight. One that has begun stays unanswered, and the others are left for a later settle."""
+        self.halted = self._recalled = True
+        for flights in self._flights.values():
+            for flight in flights:
+                flight.task.get_loop().call_soon(flight.task.cancel)  # not at once, so that it gets to begin
+
+    @abstractmethod
+    async def _sync(self) -> None:
+        """Return once all that is now committed is durable."""
+
+    @abstractmethod
+    def _failed(self, flight: Flight, error: BaseException) -> None:
+        """A flight met a defect, or was interrupted."""
+
+    @abstractmethod
+    def _landed(self, key: str | None) -> None:
+        """A flight has ended, however. The key rests if it is no longer in `_flights`."""
+
+    async def _call(self, flight: Flight) -> Any:
+        _, claimed, controller = flight.discharge
+        answer = controller.discharge(claimed)
+        return await answer if type(answer) is not list and isinstance(answer, Awaitable) else answer
+
+    def _start(self, discharge: Discharge, answer: Awaitable[Any] | None = None) -> None:
+        flight = Flight(discharge, begun=answer is not None)
+        flight.task = asyncio.create_task(self._fly(flight, answer))
+        flight.task.add_done_callback(lambda _: self._land(flight))
+        self._flights.setdefault(discharge[1].key, {})[flight] = None
+        self._membrane.in_flight[flight] = discharge
+        self._seats.wanted[flight.service] += 1
+
+    async def _fly(self, flight: Flight, awaitable: Awaitable[Any] | None) -> None:
+        membrane, seats = self._membrane, self._seats.of[flight.service]
+        try:
+            if membrane.awaits_sync(flight.discharge):
+                await self._sync()
+            await seats.acquire()
+            try:
+                if self.halted and not flight.begun:
+                    return
+                answer = await self._answer(flight, awaitable)
+            finally:
+                _give_up_seat(seats, flight.thread)
+            membrane.commit(flight.discharge, answer)
+            self.sweep()
+        except asyncio.CancelledError as error:
+            if not self._recalled:
+                self._failed(flight, failed(flight.discharge, error))
+        except (Exception, KeyboardInterrupt, SystemExit) as error:  # an exit from a task would stop the loop itself
+            self._failed(flight, error)
+
+    async def _answer(self, flight: Flight, awaitable: Awaitable[Any] | None) -> Any:
+        flight.begun = True
+        LOG_IDENTITY.set(self._membrane.identity)
+        try:
+            return await (self._call(flight) if awaitable is None else awaitable)
+        except Exception as error:
+            cause = error.args[0] if isinstance(error, Carried) else error
+            raise failed(flight.discharge, cause) from cause
+
+    def _land(self, flight: Flight) -> None:
+        key = flight.discharge[1].key
+        del flight.task, self._membrane.in_flight[flight], self._flights[key][flight]
+        if not self._flights[key]:
+            del self._flights[key]
+        self._seats.wanted[flight.service] -= 1
+        if not flight.begun and self.halted:
+            self._membrane.backlog.append(flight.discharge)
+        self._landed(key)
+
+
+class Carried(Exception):
+    """Carries an exception out of a thread, since a future cannot hold every kind, such as StopIteration."""
+
+
+def _give_up_seat(seats: asyncio.Semaphore, thread: Future[Any] | None) -> None:
+    if thread is None or thread.done():
+        return seats.release()
+    loop = asyncio.get_running_loop()
+
+    def returned(_: object) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(seats.release)
+
+    thread.add_done_callback(returned)
