@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import Diagnostic, EmissionError
 from ..rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED, checked_emission
+from ..rules.records import closing_payload
 from .descriptors import DescriptorCompiler
 from .document import FUTURE, Document, Node
 from .figure import Figure
@@ -18,7 +19,7 @@ from .vocabulary import written_type
 if TYPE_CHECKING:
     from ..protocol import Strategy
 
-_KEYS = ("pipeline", "title", "runtime", "inputs", "branches", "knots", "descriptors")
+_KEYS = ("pipeline", "title", "runtime", "inputs", "branches", "knots", "descriptors", "closes")
 _RUNTIME = {"mode": "single-thread", "isolation": "declared-only"}
 
 
@@ -28,6 +29,10 @@ class Input(NamedTuple):
     id: str
     writes: str
     field: str
+    lists: str | None = None  # "whole" or "each", if it says what a list is
+    key: tuple[str, ...] = ()  # the columns of a table that make a row's key
+    time: str | None = None  # the column of its time
+    declares_field: bool = False  # if not, a table's row is the whole of `data`
 
 
 class Compiled(NamedTuple):
@@ -40,6 +45,9 @@ class Compiled(NamedTuple):
     has_unfold: bool
     winds_through_world: bool
     default_integrator_knots: tuple[str, ...]
+    fact_types: frozenset[str]
+    has_deadlines: bool
+    closes: tuple[str, ...]
 
 
 def compile_document(document: Document, package: Package, strategies: Mapping[str, Strategy]) -> Compiled:
@@ -57,14 +65,17 @@ def compile_document(document: Document, package: Package, strategies: Mapping[s
     knots = [(node, compile_knot(node, knot_ids, strategies)) for node in root["knots"].items()]
     compiler = DescriptorCompiler(knot_ids, package)
     descriptors = [(node, compiler.compile(node)) for node in root["descriptors"].items()]
+    closes = root["closes"].texts()
     document.raise_errors()
 
     records = [_record(KNOT_DEFINED, *knot) for knot in knots]
     records += (_record(DESCRIPTOR_DEFINED, *descriptor) for descriptor in descriptors)
+    if closes:
+        records.append(_record(DESCRIPTOR_DEFINED, root["closes"], closing_payload([node.value for node in closes])))
     document.raise_errors()
 
-    figure = Figure(knots, descriptors)
-    review(figure, {declared.writes for declared in inputs})
+    figure = Figure(knots, descriptors, {declared.writes for declared in inputs}, closes)
+    review(figure)
     return Compiled(
         id=pipeline_id or "",
         title=title.value if title.present else None,
@@ -74,7 +85,12 @@ def compile_document(document: Document, package: Package, strategies: Mapping[s
         instructions=frozenset(bind.instruction for bind in figure.binds if bind.instruction is not None),
         has_unfold=any(knot.sower is not None for knot in figure.knots),
         winds_through_world=any(knot.through_world for knot in figure.knots),
-        default_integrator_knots=tuple(knot.id for knot in figure.knots if knot.needs_local_grade),
+        default_integrator_knots=tuple(
+            knot.id for knot in figure.knots if knot.needs_local_grade and knot.strategy not in strategies
+        ),
+        fact_types=figure.written_types(),
+        has_deadlines=any(knot.expiry_type is not None for knot in figure.knots),
+        closes=tuple(node.value for node in closes),
     )
 
 
@@ -94,11 +110,15 @@ def _check_branches(node: Node) -> None:
 
 
 def _input(node: Node, ids: dict[str, Node]) -> Input:
-    node.mapping(("id", "writes", "field"))
+    node.mapping(("id", "writes", "field", "lists", "key", "time"))
     return Input(
         node["id"].unique(ids, "input id") or "",
         written_type(node["writes"]) or "",
         node["field"].text(required=False) or "value",
+        node["lists"].choice(("whole", "each")),
+        tuple(column.value for column in node["key"].texts()),
+        node["time"].text(required=False),
+        node["field"].present,
     )
 
 

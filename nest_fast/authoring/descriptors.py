@@ -6,13 +6,14 @@ from collections.abc import Collection
 from typing import Any
 
 from ..limits import MAX_UNIT_PARTS
+from ..rules.records import CLOSES_ID, FIRINGS
 from .document import FUTURE, Node, declared
 from .knots import KNOT_KEYS, SEMANTIC, semantic_config
 from .package import Package
 from .templates import check_closing_scope, check_placeholders, indexed, unfolded_array
 from .vocabulary import check_branch, written_type
 
-_OPERATOR_KEYS = ("on_as", "demands", "gates", "service")
+_OPERATOR_KEYS = ("on_as", "demands", "gates", "fires", "service")
 _KEYS = ("id", "on", "action", "writes", "on_branch", *_OPERATOR_KEYS)
 _FUTURE_KEYS = ("affinity", "synthesize", "fanout", "generate", "terminal", "head_template", "knot_template")
 
@@ -26,7 +27,7 @@ class DescriptorCompiler:
     def compile(self, node: Node) -> dict[str, Any]:
         """The payload of a `sys.descriptor.defined`."""
         node.mapping(_KEYS, _FUTURE_KEYS)
-        descriptor_id = node["id"].unique(self._ids, "descriptor id")
+        descriptor_id = self._id(node["id"])
         check_branch(node["on_branch"])
         action = _action(node)
         on = node["on"].reference(self._knot_ids, "knot") if action == "emit" or node["on"].present else None
@@ -37,6 +38,11 @@ class DescriptorCompiler:
             node.forbid(["writes"], "an operator bind declares what it writes in service.emit")
             return {"id": descriptor_id, "operator": self._operator(node, on)}
         return {}
+
+    def _id(self, node: Node) -> str | None:
+        if node.value == CLOSES_ID:
+            node.error("this id is reserved for the record of 'closes'")
+        return node.unique(self._ids, "descriptor id")
 
     def _operator(self, node: Node, on: str | None) -> dict[str, Any]:
         on_as = node["on_as"].text(required=False)
@@ -49,7 +55,8 @@ class DescriptorCompiler:
         for gate in (gates := node["gates"].items()):
             gate["scope"].reference(scope, "scope name")
         service = self._service(node["service"], scope)
-        return declared({"on": on, "on_as": on_as, "demands": demands, "gates": _gates(gates), "service": service})
+        gathering = {"on": on, "on_as": on_as, "demands": demands, "gates": _gates(gates)}
+        return declared({**gathering, "fires": node["fires"].departure(FIRINGS), "service": service})
 
     def _demands(self, node: Node, scope: dict[str, Node]) -> list[dict[str, Any]]:
         demands = []
@@ -99,7 +106,7 @@ class DescriptorCompiler:
         }
 
     def _close(self, node: Node, array: dict[str, Any] | None) -> dict[str, Any]:
-        node.mapping(("id", "demands_from_items", "gates", "service"))
+        node.mapping(("id", "demands_from_items", "gates", "fires", "service"))
         demand = node["demands_from_items"]
         demand.mapping(("as", "knot"))
         name, knot = indexed(demand["as"]), indexed(demand["knot"])
@@ -107,9 +114,10 @@ class DescriptorCompiler:
             check_closing_scope(gate["scope"], name, array)
         return declared(
             {
-                "id": node["id"].unique(self._ids, "descriptor id"),
+                "id": self._id(node["id"]),
                 "demands_from_items": {"as": name, "knot": knot},
                 "gates": _gates(gates),
+                "fires": node["fires"].departure(FIRINGS),
                 "service": self._service(node["service"], None),
             }
         )

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from ..errors import Diagnostic, PipelineError
+from ..limits import MAX_UNIT_PARTS
 from ..rules.messages import Path, excerpt, spell_path, suggestion
 from ..rules.values import is_number
 
@@ -115,6 +116,17 @@ class Node:
         text: str | None = self.expect(isinstance(self.value, str) and bool(self.value.strip()), "a non-empty string")
         return text
 
+    def texts(self, *, required: bool = False) -> list[Node]:
+        """Where one string stands, or each of a list of them. Any that is wrong is reported and left out."""
+        if not (required or self.present):
+            return []
+        seen: dict[str, Node] = {}
+        for node in self.items(required=True) if isinstance(self.value, list) else [self]:
+            node.unique(seen, "entry")
+        if len(seen) > MAX_UNIT_PARTS:
+            self.error(f"{len(seen):,} entries are more than the limit of {MAX_UNIT_PARTS:,}")
+        return list(seen.values())
+
     def choice(self, options: Collection[str], *, required: bool = False) -> str | None:
         if not (required or self.present):
             return None
@@ -124,6 +136,11 @@ class Node:
             return None
         chosen: str | None = self.expect(isinstance(self.value, str), expected)
         return chosen
+
+    def departure(self, options: Sequence[str]) -> str | None:
+        """A choice other than the first, which is the default and so is left out of a record."""
+        chosen = self.choice(options)
+        return None if chosen == options[0] else chosen
 
     def number(self) -> float | None:
         number: float | None = self.expect(is_number(self.value), "a number")

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 from .document import Node
 from .knots import DETERMINISTIC, SEMANTIC, matched_type
 
+INFERENCE_TYPES = ("inference.request", "inference.response", "inference.reasoning", "inference.failed")
+_SERVICE_TYPES = ("service.request", "service.reasoning", "service.failed")
+
 
 class Knot(NamedTuple):
     node: Node
@@ -36,7 +39,23 @@ class Knot(NamedTuple):
     @property
     def needs_local_grade(self) -> bool:
         """Whether its readiness hangs on the grade that the local integrator gives."""
-        return self.strategy == SEMANTIC and not self.through_world and self.config["condition"]["threshold_grade"] > 0
+        return self.grades_locally and 0 < self.config["condition"]["threshold_grade"] <= 1
+
+    @property
+    def grades_locally(self) -> bool:
+        return self.strategy == SEMANTIC and not self.through_world
+
+    @property
+    def expiry_type(self) -> str | None:
+        """What it publishes at a deadline."""
+        expire = self.config["wind"].get("expire") if self.strategy == DETERMINISTIC else None
+        return None if expire is None else str(expire["writes"])
+
+    @property
+    def published(self) -> tuple[str, ...]:
+        if self.expiry_type is not None:
+            return self.expiry_type, "nest.clock"
+        return INFERENCE_TYPES if self.through_world else ()
 
 
 class Bind(NamedTuple):
@@ -47,13 +66,24 @@ class Bind(NamedTuple):
     members: tuple[str, ...]  # of the data that it writes
     instruction: str | None  # None for an emit descriptor
 
+    @property
+    def published(self) -> tuple[str, ...]:
+        protocol = () if self.instruction is None else _SERVICE_TYPES
+        return self.writes, *protocol, *(["bind.rejected"] if self.node["gates"].items() else [])
+
 
 class Figure:
     """Made from each declaration and the payload that it compiled to."""
 
     def __init__(
-        self, knots: Iterable[tuple[Node, dict[str, Any]]], descriptors: Iterable[tuple[Node, dict[str, Any]]]
+        self,
+        knots: Iterable[tuple[Node, dict[str, Any]]],
+        descriptors: Iterable[tuple[Node, dict[str, Any]]],
+        input_types: set[str],
+        closes: list[Node],
     ) -> None:
+        self.input_types = input_types
+        self.closes = closes
         self.knots = [Knot(node, **payload, sower=None) for node, payload in knots]
         self.binds: list[Bind] = []
         for node, payload in descriptors:
@@ -63,6 +93,11 @@ class Figure:
                 scope = {"understanding": payload["subscribesTo"]}
                 writes = payload["actionConfig"]["writes"]
                 self.binds.append(Bind(node, payload["id"], scope, writes, ("triggeredBy", "understanding"), None))
+
+    def written_types(self) -> frozenset[str]:
+        """Every fact type that can come to be on the log, but for what Python code adds."""
+        units: list[Knot | Bind] = [*self.knots, *self.binds]
+        return frozenset(self.input_types.union(["nest.failed"], *(unit.published for unit in units)))
 
     def _add_operator(self, node: Node, bind_id: str, operator: dict[str, Any]) -> None:
         scope = {operator.get("on_as", "activation"): operator["on"]} if "on" in operator else {}

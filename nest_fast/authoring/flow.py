@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 from ..rules.messages import excerpt, suggestion
 from .document import MOST_SUGGESTIONS
-from .figure import Bind, Figure, Knot
+from .figure import INFERENCE_TYPES, Figure, Knot
 from .knots import matched_type
 from .placeholders import PLACEHOLDER
-
-_INFERENCE_TYPES = ("inference.request", "inference.response", "inference.reasoning", "inference.failed")
-_SERVICE_TYPES = ("service.request", "service.reasoning", "service.failed")
 
 Vertex = tuple[str, str]  # "fact", "knot" or "bind", and its name
 
 
-def review_flow(figure: Figure, input_types: set[str]) -> None:
+def review_flow(figure: Figure) -> None:
     edges = _edges(figure)
-    _warn_of_unreached(figure, _reached(figure, edges, input_types), input_types)
+    _warn_of_unreached(figure, _reached(figure, edges))
+    _warn_of_closing(figure, edges)
     _warn_of_cycles(figure, edges)
-    _warn_of_absent_members(figure, input_types)
+    _warn_of_absent_members(figure)
 
 
 def _edges(figure: Figure) -> dict[Vertex, list[Vertex]]:
@@ -30,26 +27,17 @@ def _edges(figure: Figure) -> dict[Vertex, list[Vertex]]:
     for knot in figure.knots:
         for matched in knot.collects:
             edges["fact", matched.value].append(("knot", knot.id))
-        if knot.through_world:
-            edges["knot", knot.id] += (("fact", fact_type) for fact_type in _INFERENCE_TYPES)
+        edges["knot", knot.id] += (("fact", fact_type) for fact_type in knot.published)
     for bind in figure.binds:
         for knot_id in bind.scope.values():
             edges["knot", knot_id].append(("bind", bind.id))
-        edges["bind", bind.id] += (("fact", fact_type) for fact_type in _published(bind))
+        edges["bind", bind.id] += (("fact", fact_type) for fact_type in bind.published)
     return edges
 
 
-def _published(bind: Bind) -> Iterator[str]:
-    yield bind.writes
-    if bind.instruction is not None:
-        yield from _SERVICE_TYPES
-    if bind.node["gates"].items():
-        yield "bind.rejected"
-
-
-def _reached(figure: Figure, edges: dict[Vertex, list[Vertex]], input_types: set[str]) -> set[Vertex]:
+def _reached(figure: Figure, edges: dict[Vertex, list[Vertex]]) -> set[Vertex]:
     unmet = {bind.id: set(bind.scope.values()) for bind in figure.binds}
-    frontier = [("fact", fact_type) for fact_type in input_types]
+    frontier = [("fact", fact_type) for fact_type in (*figure.input_types, "nest.failed")]
     # What a custom strategy or a templated rule takes cannot be known, so it is given the benefit of the doubt.
     frontier += (("knot", knot.id) for knot in figure.knots if _is_opaque(knot))
     reached = set(frontier)
@@ -71,10 +59,8 @@ def _is_opaque(knot: Knot) -> bool:
     return is_templated or not knot.is_bundled
 
 
-def _warn_of_unreached(figure: Figure, reached: set[Vertex], input_types: set[str]) -> None:
-    written = input_types.union(*map(_published, figure.binds))
-    if any(knot.through_world for knot in figure.knots):
-        written.update(_INFERENCE_TYPES)
+def _warn_of_unreached(figure: Figure, reached: set[Vertex]) -> None:
+    written = figure.written_types()
     suggestions_left = MOST_SUGGESTIONS
     for knot in figure.knots:
         unwritten = [] if _is_opaque(knot) else [matched for matched in knot.collects if matched.value not in written]
@@ -88,10 +74,31 @@ def _warn_of_unreached(figure: Figure, reached: set[Vertex], input_types: set[st
             matched.warn(f"no input or publication writes {matched.value!r}{''.join(hints[index : index + 1])}")
 
 
+def _warn_of_closing(figure: Figure, edges: dict[Vertex, list[Vertex]]) -> None:
+    """A closing fact is the last that a key winds, so what it sets off comes too late for any knot."""
+    written = figure.written_types()
+    for index, closing in enumerate(figure.closes):
+        if closing.value not in written:
+            hint = suggestion(closing.value, written) if index < MOST_SUGGESTIONS else ""
+            closing.warn(f"no input or publication writes {closing.value!r}, so it closes no key{hint}")
+    closes = {closing.value for closing in figure.closes}
+    late = {
+        ("knot", knot.id): knot.collects[0].value
+        for knot in figure.knots
+        if knot.collects and all(matched.value in closes for matched in knot.collects)
+    }
+    for bind in figure.binds:
+        cause = next((late["knot", knot] for knot in bind.scope.values() if ("knot", knot) in late), None)
+        if cause is not None and (readers := edges["fact", bind.writes]):
+            bind.node.warn(
+                f"it needs {cause!r}, which closes the key, so knot {readers[0][1]!r} never winds its {bind.writes!r}"
+            )
+
+
 def _warn_of_cycles(figure: Figure, edges: dict[Vertex, list[Vertex]]) -> None:
     """One cycle from each tangle. A canvas is a cycle by design, and has a warning of its own."""
     knots = {("knot", knot.id): knot for knot in figure.knots}
-    for fact_type in _INFERENCE_TYPES:
+    for fact_type in INFERENCE_TYPES:
         edges["fact", fact_type] = [target for target in edges["fact", fact_type] if not knots[target].through_world]
     finished: set[Vertex] = set()
     reported: set[Vertex] = set()
@@ -117,11 +124,11 @@ def _warn_of_cycle(cycle: list[Vertex], knots: dict[Vertex, Knot]) -> None:
     knots[cycle[first]].node.warn(f"cycle: {ring}; make sure that it ends")
 
 
-def _warn_of_absent_members(figure: Figure, input_types: set[str]) -> None:
+def _warn_of_absent_members(figure: Figure) -> None:
     """The members of what a bind publishes are known. Those of an input are not: an event file may add any."""
     published: dict[str, dict[str, None]] = defaultdict(dict)
     for bind in figure.binds:
-        if bind.writes not in input_types:
+        if bind.writes not in figure.input_types:
             published[bind.writes].update(dict.fromkeys(bind.members))
     for rule in (rule for knot in figure.knots if not _is_opaque(knot) for rule in knot.rules):
         fact_type = matched_type(rule).value

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..limits import MAX_UNIT_PARTS
 from ..rules.conditions import parse_condition
 from ..rules.messages import closest, suggestion
+from ..rules.records import MAX_EXPIRY_MS
 from ..rules.values import plain_value
 from .document import FUTURE, Node, declared
-from .vocabulary import check_branch
+from .vocabulary import check_branch, written_type
 
 if TYPE_CHECKING:
     from ..protocol import Strategy
@@ -18,9 +20,11 @@ if TYPE_CHECKING:
 DETERMINISTIC, SEMANTIC = "deterministic", "semantic_evaluator"
 KNOT_KEYS = ("id", "strategy", "listen_on", "wind", "condition")
 _SEMANTIC_WIND_KEYS = ("integrate", "lane", "budget")
-_WIND_KEYS = ("collect", "reset", *_SEMANTIC_WIND_KEYS)
+_WIND_KEYS = ("collect", "reset", "expire", *_SEMANTIC_WIND_KEYS)
 _FUTURE_CONDITION_KEYS = ("evaluate", "polarity")
 _RESETS = ("on_ready", "never")
+_UNIT_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
+_DURATION = r"([0-9]{1,20})(?:\.([0-9]{1,20}))? ?(ms|s|m|h|d)"
 
 
 def compile_knot(node: Node, ids: dict[str, Node], strategies: Mapping[str, Strategy]) -> dict[str, Any]:
@@ -54,6 +58,7 @@ def _strategy(node: Node, known: list[str]) -> str | None:
 def semantic_config(node: Node) -> dict[str, Any]:
     wind, condition = node["wind"], node["condition"]
     wind.mapping(_WIND_KEYS)
+    wind.forbid(["expire"], f"only a {DETERMINISTIC} knot takes this key")
     condition.mapping(("questions", "threshold_grade", "evaluate_understanding"), _FUTURE_CONDITION_KEYS)
     if (implied := condition["evaluate_understanding"]).present:
         implied.expect(implied.value is True, "true or left out")
@@ -90,7 +95,27 @@ def _deterministic_config(node: Node) -> dict[str, Any]:
             condition.error(fault)
         if len(dict(checks)) < len(checks):
             condition.warn("it needs a slot both filled and empty, so this knot is never ready")
-    return {"wind": declared({"collect": rules, "reset": wind["reset"].choice(_RESETS)}), "condition": text}
+    winding = {"collect": rules, "reset": wind["reset"].choice(_RESETS), "expire": _expiry(wind["expire"])}
+    return {"wind": declared(winding), "condition": text}
+
+
+def _expiry(node: Node) -> dict[str, Any] | None:
+    if not node.present:
+        return None
+    node.mapping(("after", "writes"))
+    return {"after_ms": _milliseconds(node["after"]), "writes": written_type(node["writes"])}
+
+
+def _milliseconds(node: Node) -> int | None:
+    found = re.fullmatch(_DURATION, node.value) if isinstance(node.value, str) else None
+    if found is None:
+        node.expect(False, "a duration in ms, s, m, h or d, such as '15m'")
+        return None
+    whole, decimals, unit = found.groups("")
+    milliseconds, remainder = divmod(int(whole + decimals) * _UNIT_MS[unit], 10 ** len(decimals))
+    is_usable = not remainder and 0 < milliseconds <= MAX_EXPIRY_MS
+    node.expect(is_usable, f"whole milliseconds, from 1ms to {MAX_EXPIRY_MS // _UNIT_MS['d']}d")
+    return int(milliseconds)
 
 
 def _custom_config(node: Node, knot_id: str, factory: Strategy) -> dict[str, Any]:

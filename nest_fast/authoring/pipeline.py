@@ -81,7 +81,10 @@ class Pipeline:
         self.instructions = compiled.instructions  # all that it can project, closing binds' too
         self.has_unfold = compiled.has_unfold
         self.winds_through_world = compiled.winds_through_world
-        self.default_integrator_knots = compiled.default_integrator_knots
+        self.default_integrator_knots = compiled.default_integrator_knots  # never ready but by a local grade
+        self.fact_types = compiled.fact_types  # all that can come to be on its log, the protocols' too
+        self.has_deadlines = compiled.has_deadlines
+        self.closes = compiled.closes
 
     @property
     def records(self) -> list[dict[str, Any]]:
@@ -93,7 +96,9 @@ class Pipeline:
         """A digest of the records and the inputs, which comments and layout do not change."""
         from hashlib import sha256
 
-        return sha256(spell([self._compiled.records, [list(declared) for declared in self.inputs]])).hexdigest()
+        # Batch folders store this, so the later members of an input count only where they are declared.
+        inputs = [list(each if each.lists or each.key or each.time else each[:3]) for each in self.inputs]
+        return sha256(spell([self._compiled.records, inputs])).hexdigest()
 
     def programme(self, core: Core) -> Programme:
         """The records as the tables of `core`, made once and shared by every machine."""
@@ -103,7 +108,10 @@ class Pipeline:
         return programme
 
     def facts(self, values: Mapping[str, Any], key: str | None = None) -> list[dict[str, Any]]:
-        """One fact on `key` for each value of a declared input. A list, tuple or `Array` gives one for each item."""
+        """One fact on `key` for each value of a declared input.
+
+        A list, tuple or `Array` gives one for each item, unless its input says `lists: whole`.
+        """
         if type(values) is not dict and not isinstance(values, Mapping):
             raise EmissionError(0, "$", f"expected a mapping of input ids to values, found {type(values).__name__}")
         facts: list[dict[str, Any]] = []
@@ -111,7 +119,8 @@ class Pipeline:
             declared = self._inputs_by_id.get(name)
             if declared is None:
                 raise EmissionError(len(facts), "$", self._undeclared(name))
-            for value in given if isinstance(given, (list, tuple, ArrayHandle)) else (given,):
+            splits = isinstance(given, (list, tuple, ArrayHandle)) and declared.lists != "whole"
+            for value in given if splits else (given,):
                 facts.append(fact(declared.writes, {declared.field: value}, key))
         return facts
 

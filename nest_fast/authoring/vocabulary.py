@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .document import FUTURE, Node
 
-RESERVED_NAMESPACES = ("sys.", "inference.", "service.", "bind.")
+RESERVED_NAMESPACES = ("sys.", "inference.", "service.", "bind.", "nest.")
 
 
 def written_type(node: Node) -> str | None:
@@ -12,7 +12,10 @@ def written_type(node: Node) -> str | None:
     fact_type = node.text()
     if fact_type is not None and fact_type.startswith(RESERVED_NAMESPACES):
         namespace = fact_type.partition(".")[0]
-        node.error(f"{fact_type!r} is in the reserved namespace '{namespace}.', which only the machine writes")
+        node.error(
+            f"{fact_type!r} is in the reserved namespace '{namespace}.', which only the machine writes; "
+            f"give it another name, such as {'app.' + fact_type!r}"
+        )
     return fact_type
 
 

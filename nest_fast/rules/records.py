@@ -15,6 +15,10 @@ from .values import describe, quote, spell
 
 _LARGEST_BUDGET = (1 << 63) - 1  # no counter gets this far, and it fits a native integer
 _NUMBER = (int, float)
+MAX_EXPIRY_MS = 36_500 * 86_400_000  # a century, so that a deadline stays far inside 64 bits
+FIRINGS = ("once", "every", "until_success")
+REPORTS = ("every", "edge")
+CLOSES_ID = "nest.closes"
 
 
 class InvalidRecord(Exception):
@@ -35,6 +39,11 @@ class Rule(NamedTuple):
     where: tuple[Clause, ...]
 
 
+class Expiry(NamedTuple):
+    after_ms: int
+    writes: str
+
+
 class KnotSpec(NamedTuple):
     id: str
     mode: Literal["deterministic", "local", "through_world"]
@@ -46,12 +55,14 @@ class KnotSpec(NamedTuple):
     threshold: int | float
     lane: str | None
     budget: int | None
+    expiry: Expiry | None = None
 
 
 class EmitSpec(NamedTuple):
     id: str
     knot: str
     writes: str
+    closes: tuple[str, ...] = ()  # the fact types that finish a key; see `closing_payload`
 
 
 class OperatorSpec(NamedTuple):
@@ -63,6 +74,7 @@ class OperatorSpec(NamedTuple):
     instruction: str
     schema: dict[str, Any] | None
     emit: dict[str, Any]
+    fires: str  # one of FIRINGS
 
 
 def parse_knot(payload: dict[str, Any]) -> KnotSpec:
@@ -84,12 +96,15 @@ def parse_descriptor(payload: dict[str, Any]) -> EmitSpec | OperatorSpec:
     try:
         if payload.get("operator") is not None:
             return _operator(payload["id"], record.child("operator"))
-        knot, writes = record.need("subscribesTo", str), record.child("actionConfig").need("writes", str)
-        if writes == "inference.response":
-            raise InvalidRecord("it cannot write inference.response, which needs a state and a grade")
-        return EmitSpec(payload["id"], knot, writes)
+        knot, writes = record.need("subscribesTo", str), _written_type(record.child("actionConfig"))
+        return EmitSpec(payload["id"], knot, writes, record.texts("closes") if payload["id"] == CLOSES_ID else ())
     except InvalidRecord as error:
         raise InvalidRecord(f"descriptor {quote(payload['id'])}: {error}") from None
+
+
+def closing_payload(fact_types: list[str]) -> dict[str, Any]:
+    """The record of `closes`. To a machine without ruling 33 it is a descriptor that nothing wakes."""
+    return {"id": CLOSES_ID, "subscribesTo": CLOSES_ID, "actionConfig": {"writes": "nest.closed"}, "closes": fact_types}
 
 
 def check_template(emit: dict[str, Any]) -> None:
@@ -152,10 +167,21 @@ class _Object:
         return _Object(self.need(name, dict), self.place(name))
 
     def children(self, name: str, *, required: bool = False) -> Iterator[_Object]:
-        items = self.need(name, list) if required else self.optional(name, list) or []
+        items = self.items(name, required=required)
+        return (_Object(item, f"{self.place(name)}[{index}]") for index, item in enumerate(items))
+
+    def items(self, name: str, *, required: bool = False) -> list[Any]:
+        items: list[Any] = self.need(name, list) if required else self.optional(name, list) or []
         if len(items) > MAX_UNIT_PARTS:
             raise InvalidRecord(f"{self.place(name)} has {len(items)} entries, past the limit of {MAX_UNIT_PARTS}")
-        return (_Object(item, f"{self.place(name)}[{index}]") for index, item in enumerate(items))
+        return items
+
+    def texts(self, name: str) -> tuple[str, ...]:
+        """An optional list of strings, without repeats."""
+        items = self.items(name)
+        if any(type(item) is not str for item in items):
+            raise InvalidRecord(f"{self.place(name)} must hold only strings")
+        return tuple(dict.fromkeys(items))
 
 
 def _deterministic(knot_id: str, config: _Object) -> KnotSpec:
@@ -169,7 +195,24 @@ def _deterministic(knot_id: str, config: _Object) -> KnotSpec:
     condition, faults = parse_condition(config.need("condition", str), slots)
     if faults:
         raise InvalidRecord(faults[0])
-    return KnotSpec(knot_id, "deterministic", rules, _resets(wind), condition, True, [], 0, None, None)
+    return KnotSpec(knot_id, "deterministic", rules, _resets(wind), condition, True, [], 0, None, None, _expiry(wind))
+
+
+def _expiry(wind: _Object) -> Expiry | None:
+    if wind.optional("expire", dict) is None:
+        return None
+    expire = wind.child("expire")
+    after_ms = expire.need("after_ms", *_NUMBER)
+    if after_ms % 1 or not 0 < after_ms <= MAX_EXPIRY_MS:
+        raise InvalidRecord(f"{expire.place('after_ms')} must be a whole number from 1 to {MAX_EXPIRY_MS}")
+    return Expiry(int(after_ms), _written_type(expire))
+
+
+def _written_type(publisher: _Object) -> str:
+    writes: str = publisher.need("writes", str)
+    if writes == "inference.response":
+        raise InvalidRecord("it cannot write inference.response, which needs a state and a grade")
+    return writes
 
 
 def _semantic(knot_id: str, config: _Object) -> KnotSpec:
@@ -229,4 +272,5 @@ def _operator(bind_id: str, operator: _Object) -> OperatorSpec:
         instruction=service.need("instruction", str),
         schema=service.optional("schema", dict),
         emit=service.need("emit", dict),
+        fires=operator.choice("fires", *FIRINGS),
     )
