@@ -7,10 +7,11 @@ from typing import Any
 
 from ..limits import MAX_UNIT_PARTS
 from ..rules.records import CLOSES_ID, FIRINGS
+from ..rules.schema import followed
 from .document import FUTURE, Node, declared
 from .knots import KNOT_KEYS, SEMANTIC, semantic_config
 from .package import Package
-from .templates import check_closing_scope, check_placeholders, indexed, unfolded_array
+from .templates import Array, check_closing_scope, check_placeholders, indexed, unfolded_array
 from .vocabulary import check_branch, written_type
 
 _OPERATOR_KEYS = ("on_as", "demands", "gates", "fires", "service")
@@ -78,8 +79,8 @@ class DescriptorCompiler:
         node.mapping(("instruction", "schema", "emit"))
         instruction = node["instruction"].text()
         schema = self._package.schema(node["schema"]) if node["schema"].present else None
-        if schema is not None and schema.get("type", "object") != "object":
-            node["schema"].warn(f"a result must be an object, so none can have the type {schema['type']!r}")
+        if schema is not None and "object" not in (types := followed(schema, schema).get("type", "object")):
+            node["schema"].warn(f"a result must be an object, so none can have the type {types!r}")
         emit = node["emit"]
         if emit.mapping(("writes", "unfold"), future=["cell"]) and emit["writes"].present == emit["unfold"].present:
             emit.error("needs exactly one of 'writes' and 'unfold'")
@@ -105,7 +106,7 @@ class DescriptorCompiler:
             "close": self._close(node["close"], array),
         }
 
-    def _close(self, node: Node, array: dict[str, Any] | None) -> dict[str, Any]:
+    def _close(self, node: Node, array: Array | None) -> dict[str, Any]:
         node.mapping(("id", "demands_from_items", "gates", "fires", "service"))
         demand = node["demands_from_items"]
         demand.mapping(("as", "knot"))

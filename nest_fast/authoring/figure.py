@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from .document import Node
 from .knots import DETERMINISTIC, SEMANTIC, matched_type
 
-INFERENCE_TYPES = ("inference.request", "inference.response", "inference.reasoning", "inference.failed")
-_SERVICE_TYPES = ("service.request", "service.reasoning", "service.failed")
+INFERENCE_TYPES = ("inference.request", "inference.response", "inference.reasoning", "inference.failed", "nest.usage")
+_SERVICE_TYPES = ("service.request", "service.reasoning", "service.failed", "nest.usage")
 
 
 class Knot(NamedTuple):

@@ -25,7 +25,7 @@ class Package:
     def schema(self, node: Node) -> dict[str, Any] | None:
         """The schema that `node` holds or refers to; None after a report."""
         if isinstance(node.value, dict):
-            faults = list(schema_faults(node.value))
+            faults = schema_faults(node.value)
             node.document.errors += (node.document.diagnostic(node.path + at, why, at_key=True) for at, why in faults)
             return None if faults else node.value
         reference = node.expect(isinstance(node.value, str) and bool(node.value), "a file reference or a mapping")
@@ -76,7 +76,7 @@ def _load(file: str) -> dict[str, Any]:
         # The YAML reader refuses the same values, and knows where they stand.
         found = parse_yaml(_as_yaml(text), file).errors
         raise PipelineError(found or [Diagnostic("", f"not valid JSON: {error}", file)]) from None
-    if faults := list(schema_faults(schema)):
+    if faults := schema_faults(schema):
         raise PipelineError(_placed(faults, text, file))
     return schema
 

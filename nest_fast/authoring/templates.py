@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..rules.messages import suggestion
+from ..rules.schema import followed
 from .document import Node
 from .limits import MAX_UNFOLD_ITEMS
 from .placeholders import PLACEHOLDER, first_index
@@ -14,20 +15,26 @@ from .placeholders import PLACEHOLDER, first_index
 _NEAR_PLACEHOLDER = r"\{ ?(index|items?|scope)\b[^{}]*\}"
 
 
-def unfolded_array(for_each: Node, schema: dict[str, Any] | None) -> dict[str, Any] | None:
+class Array(NamedTuple):
+    root: dict[str, Any]  # the whole schema, where references lead
+    items: dict[str, Any]
+    most_items: int
+
+
+def unfolded_array(for_each: Node, schema: dict[str, Any] | None) -> Array | None:
     """The schema of the array that `for_each` names, if that can be known."""
     name = for_each.text()
     if name is None or schema is None:
         return None
-    properties = schema.get("properties", {})
-    array: dict[str, Any] = properties.get(name, {})
+    properties = followed(schema, schema).get("properties", {})
+    array = followed(schema, properties.get(name, {}))
     if array.get("type") != "array" or "items" not in array:
         hint = "" if name in properties else suggestion(name, properties)
         for_each.error(f"{name!r} must be an array property of the schema, with 'items'{hint}")
         return None
     if array.get("maxItems", 0) > MAX_UNFOLD_ITEMS:
         for_each.warn(f"the schema allows {array['maxItems']:,} items, but an unfold takes {MAX_UNFOLD_ITEMS:,}")
-    return array
+    return Array(schema, array["items"], array.get("maxItems", MAX_UNFOLD_ITEMS))
 
 
 def indexed(node: Node) -> str | None:
@@ -39,7 +46,7 @@ def indexed(node: Node) -> str | None:
     return template
 
 
-def check_placeholders(unfold: Node, array: dict[str, Any] | None, scope: Collection[str]) -> None:
+def check_placeholders(unfold: Node, array: Array | None, scope: Collection[str]) -> None:
     head, close = unfold["head"], unfold["close"]
     for part in (unfold["knot"], head["data"], close["demands_from_items"]):
         for text in part.strings():
@@ -54,26 +61,26 @@ def check_placeholders(unfold: Node, array: dict[str, Any] | None, scope: Collec
                 text.warn(f"placeholders are not filled here, so {found[0]} stays as written")
 
 
-def _placeholder_fault(path: str, array: dict[str, Any] | None, scope: Collection[str]) -> str | None:
+def _placeholder_fault(path: str, array: Array | None, scope: Collection[str]) -> str | None:
     root, *names = path.split(".")
     if root == "scope" and names[0] not in scope:
         return f"{names[0]!r} is not bound in the scope{suggestion(names[0], scope)}"
     if root == "item" and array is not None:
-        schema = array["items"]
+        schema = array.items
         for name in names:
-            properties = schema.get("properties", {})
+            properties = followed(array.root, schema).get("properties", {})
             if name not in properties:
                 return f"{name!r} is not a property in the schema of the items{suggestion(name, properties)}"
             schema = properties[name]
     return None
 
 
-def check_closing_scope(node: Node, demand_name: str | None, array: dict[str, Any] | None) -> None:
+def check_closing_scope(node: Node, demand_name: str | None, array: Array | None) -> None:
     """A closing bind's gates are not templates: each names the demand of one item."""
     name = node.text()
     if name is None or demand_name is None:
         return
     index = first_index(demand_name, name)
-    if index is None or index > (array or {}).get("maxItems", MAX_UNFOLD_ITEMS):
+    if index is None or index > (array.most_items if array else MAX_UNFOLD_ITEMS):
         example = demand_name.replace("{index}", "1")
         node.error(f"no item binds the scope name {name!r}; a gate names the demand of one item, such as {example!r}")

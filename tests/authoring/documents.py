@@ -26,7 +26,7 @@ WHOLE = {
                     {"as": "topic", "match": "topic.received", "where": [{"field": "value", "not_equals": None}]},
                     {"as": "notes", "match_type": "note.received", "reduce": "append", "field": "text"},
                 ],
-                "reset": "never",
+                "reset": "on_ready",
             },
             "condition": "topic != null && notes == null",
         },

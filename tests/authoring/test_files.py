@@ -172,7 +172,7 @@ def test_a_reference_must_name_a_regular_file(package):
 @pytest.mark.parametrize(
     ("schema", "path", "line", "words"),
     [
-        ('{\n\t"properties": {\n\t\t"a": {"$ref": "#"}}}', ".properties.a.$ref", 3, "unsupported JSON Schema keyword"),
+        ('{\n\t"properties": {\n\t\t"a": {"$ref": "#/a"}}}', ".properties.a.$ref", 3, "in this schema"),
         ('{\n"type": }', "", 2, "not valid JSON"),
         ('{\n"minimum": 1e999}', ".minimum", 2, "infinity"),
         ("[]", "", 1, "must be a mapping"),

@@ -4,7 +4,7 @@ import pickle
 import pytest
 
 from nest_fast.authoring import demo
-from tests.authoring.documents import WHOLE, changed, diagnostics
+from tests.authoring.documents import UNFOLD, WHOLE, changed, diagnostics
 
 GOLDEN_RECORDS = (
     '{"kind":"sys.knot.defined","key":null,"payload":{"id":"intent.understanding","strategy":"semantic_evaluator",'
@@ -54,8 +54,8 @@ def test_records_have_one_member_order(nest):
 
 
 def test_a_changed_record_or_input_changes_the_fingerprint(nest):
-    variants = [{}, {"knots[1].wind.budget": 3}, {"inputs[0].field": "other"}]
-    assert len({nest.load_pipeline(changed(variant)).fingerprint for variant in variants}) == 3
+    variants = [{}, {"knots[1].wind.budget": 3}, {"inputs[0].field": "other"}, {"inputs[0].key": "a"}, {"closes": "a"}]
+    assert len({nest.load_pipeline(changed(variant)).fingerprint for variant in variants}) == len(variants)
 
 
 def test_it_says_what_it_needs_of_an_assembly(nest):
@@ -63,6 +63,52 @@ def test_it_says_what_it_needs_of_an_assembly(nest):
     assert (whole.instructions, whole.has_unfold, whole.winds_through_world) == ({"plan", "harvest"}, True, True)
     assert (golden.instructions, golden.has_unfold, golden.winds_through_world) == (set(), False, False)
     assert (whole.default_integrator_knots, golden.default_integrator_knots) == ((), ("intent.understanding",))
+
+
+def test_it_lists_every_type_that_can_be_written(nest):
+    assert nest.load_pipeline(demo.PIPELINE).fact_types == {
+        *("chat.message.received", "intent.understanding.ready", "nest.failed")
+    }
+    expiring = nest.load_pipeline(changed({"knots[0].wind.expire": {"after": "1s", "writes": "late"}}))
+    assert expiring.fact_types - nest.load_pipeline(WHOLE).fact_types == {"late", "nest.clock"}
+    assert {"seeded", "harvested", "bind.rejected", "service.failed", "inference.failed"} < expiring.fact_types
+    assert (expiring.has_deadlines, nest.load_pipeline(WHOLE).has_deadlines) == (True, False)
+
+
+@pytest.mark.parametrize(("threshold", "needs"), [(0, False), (0.05, True), (1, True), (1.5, False)])
+def test_a_sown_knot_may_need_an_integrator_too(nest, threshold, needs):
+    pipeline = nest.load_pipeline(changed({f"{UNFOLD}.knot.condition.threshold_grade": threshold}))
+    assert pipeline.default_integrator_knots == (("cell.q{index}",) if needs else ())
+
+
+def test_a_python_strategy_in_the_place_of_the_semantic_one_needs_no_integrator(nest):
+    assert not nest.load_pipeline(demo.PIPELINE, strategies={"semantic_evaluator": Count}).default_integrator_knots
+
+
+@pytest.mark.parametrize(
+    ("after", "milliseconds"), [("1ms", 1), ("1.1s", 1100), ("15m", 900_000), ("2 h", 7_200_000), ("1d", 86_400_000)]
+)
+def test_a_duration_is_recorded_in_milliseconds(nest, after, milliseconds):
+    records = nest.load_pipeline(changed({"knots[0].wind.expire": {"after": after, "writes": "late"}})).records
+    assert records[0]["payload"]["config"]["wind"]["expire"] == {"after_ms": milliseconds, "writes": "late"}
+
+
+def test_a_default_that_is_written_out_changes_no_record(nest):
+    assert nest.load_pipeline(changed({"descriptors[1].fires": "once"})).records == nest.load_pipeline(WHOLE).records
+
+
+def test_an_input_says_how_lists_and_tables_enter(nest):
+    pipeline = nest.load_pipeline(
+        changed({"inputs[0].lists": "whole", "inputs[0].key": "a", "inputs[1].key": ["a", "b"]})
+    )
+    assert [(each.key, each.declares_field) for each in pipeline.inputs] == [(("a",), False), (("a", "b"), True)]
+    assert [each["payload"]["data"] for each in pipeline.facts({"topic": [], "note": ["a", "b"]})] == [
+        *({"value": []}, {"text": "a"}, {"text": "b"})
+    ]
+
+
+def test_the_fingerprint_is_what_version_0_1_gave(nest):
+    assert nest.load_pipeline(WHOLE).fingerprint == "75929c71d0ea4969d6ca31f253ef30bf984cc42f9c97b9cb51e0451e6870fd78"
 
 
 def test_neither_the_source_nor_a_copy_of_the_records_can_change_it(nest):

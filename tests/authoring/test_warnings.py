@@ -53,6 +53,17 @@ def test_a_cycle_is_spelled_out_once():
     assert warnings(relay(("t0", "t1"), ("t1", "t0"))) == [("knots[0]", f"cycle: {ring}; make sure that it ends")]
 
 
+def test_what_a_closing_fact_sets_off_comes_too_late_for_any_knot():
+    ((path, message),) = warnings({**relay(("t0", "t1"), ("t1", "t2"), ("t2", "t3")), "closes": ["t1"]})
+    assert (path, "knot 'k2' never winds its 't2'" in message) == ("descriptors[1]", True)
+
+
+def test_an_expiry_reaches_the_knots_that_collect_it():
+    document = relay(("t0", "t1"), ("late", "t2"))
+    document["knots"][0]["wind"]["expire"] = {"after": "1d", "writes": "late"}
+    assert warnings(document) == []
+
+
 def test_a_diamond_and_a_long_chain_are_not_cycles():
     assert warnings(relay(("t0", "a"), ("t0", "a"), ("a", "b"))) == []
     assert warnings(relay(*((f"t{n}", f"t{n + 1}") for n in range(1000)))) == []
@@ -67,6 +78,9 @@ def test_a_diamond_and_a_long_chain_are_not_cycles():
         ({"knots[1].wind.integrate": DROP, "knots[1].wind.lane": DROP}, "knots[1].wind.budget", "no effect"),
         ({"knots[1].condition.threshold_grade": 80}, "knots[1].condition.threshold_grade", "never ready"),
         ({"knots[0].condition": "topic != null && topic == null"}, "knots[0].condition", "never ready"),
+        ({"knots[0].wind.reset": "never"}, "knots[0].wind.collect[1].reduce", "square of a key's facts"),
+        ({"closes": ["harvestd"]}, "closes[0]", "closes no key; did you mean 'harvested'?"),
+        ({"descriptors[1].fires": "every"}, "descriptors[1].fires", "sows the same knots again"),
         ({"descriptors[1].service.schema.type": "array"}, "descriptors[1].service.schema", "must be an object"),
         (
             {"knots[2]": reader("harvested", field="result.total")},
