@@ -11,7 +11,7 @@ from ..rules.schema import followed
 from .document import FUTURE, Node, declared
 from .knots import KNOT_KEYS, SEMANTIC, semantic_config
 from .package import Package
-from .templates import Array, check_closing_scope, check_placeholders, indexed, unfolded_array
+from .templates import ArraySchema, check_closing_scope, check_placeholders, indexed, unfolded_array
 from .vocabulary import check_branch, written_type
 
 _OPERATOR_KEYS = ("on_as", "demands", "gates", "fires", "service")
@@ -106,7 +106,7 @@ class DescriptorCompiler:
             "close": self._close(node["close"], array),
         }
 
-    def _close(self, node: Node, array: Array | None) -> dict[str, Any]:
+    def _close(self, node: Node, array: ArraySchema | None) -> dict[str, Any]:
         node.mapping(("id", "demands_from_items", "gates", "fires", "service"))
         demand = node["demands_from_items"]
         demand.mapping(("as", "knot"))

@@ -15,13 +15,13 @@ from .placeholders import PLACEHOLDER, first_index
 _NEAR_PLACEHOLDER = r"\{ ?(index|items?|scope)\b[^{}]*\}"
 
 
-class Array(NamedTuple):
+class ArraySchema(NamedTuple):
     root: dict[str, Any]  # the whole schema, where references lead
     items: dict[str, Any]
     most_items: int
 
 
-def unfolded_array(for_each: Node, schema: dict[str, Any] | None) -> Array | None:
+def unfolded_array(for_each: Node, schema: dict[str, Any] | None) -> ArraySchema | None:
     """The schema of the array that `for_each` names, if that can be known."""
     name = for_each.text()
     if name is None or schema is None:
@@ -34,7 +34,7 @@ def unfolded_array(for_each: Node, schema: dict[str, Any] | None) -> Array | Non
         return None
     if array.get("maxItems", 0) > MAX_UNFOLD_ITEMS:
         for_each.warn(f"the schema allows {array['maxItems']:,} items, but an unfold takes {MAX_UNFOLD_ITEMS:,}")
-    return Array(schema, array["items"], array.get("maxItems", MAX_UNFOLD_ITEMS))
+    return ArraySchema(schema, array["items"], array.get("maxItems", MAX_UNFOLD_ITEMS))
 
 
 def indexed(node: Node) -> str | None:
@@ -46,7 +46,7 @@ def indexed(node: Node) -> str | None:
     return template
 
 
-def check_placeholders(unfold: Node, array: Array | None, scope: Collection[str]) -> None:
+def check_placeholders(unfold: Node, array: ArraySchema | None, scope: Collection[str]) -> None:
     head, close = unfold["head"], unfold["close"]
     for part in (unfold["knot"], head["data"], close["demands_from_items"]):
         for text in part.strings():
@@ -61,7 +61,7 @@ def check_placeholders(unfold: Node, array: Array | None, scope: Collection[str]
                 text.warn(f"placeholders are not filled here, so {found[0]} stays as written")
 
 
-def _placeholder_fault(path: str, array: Array | None, scope: Collection[str]) -> str | None:
+def _placeholder_fault(path: str, array: ArraySchema | None, scope: Collection[str]) -> str | None:
     root, *names = path.split(".")
     if root == "scope" and names[0] not in scope:
         return f"{names[0]!r} is not bound in the scope{suggestion(names[0], scope)}"
@@ -75,7 +75,7 @@ def _placeholder_fault(path: str, array: Array | None, scope: Collection[str]) -
     return None
 
 
-def check_closing_scope(node: Node, demand_name: str | None, array: Array | None) -> None:
+def check_closing_scope(node: Node, demand_name: str | None, array: ArraySchema | None) -> None:
     """A closing bind's gates are not templates: each names the demand of one item."""
     name = node.text()
     if name is None or demand_name is None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import Defect
 from .messages import Path, excerpt, spell_path, suggestion
-from .values import is_number
+from .values import is_number, spell
 
 TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 MAX_REFERENCED = 500  # distinct parts of a schema that its references name
@@ -61,7 +61,13 @@ def followed(root: Schema, schema: Schema | bool) -> Schema:
 
 def violations(spelled_schema: bytes, result: object) -> list[str]:
     """The first few ways in which a plain value breaks a schema, given in its wire spelling."""
-    return _checker(spelled_schema).violations(result)
+    checker = _checker(spelled_schema)
+    try:
+        return checker.violations(result)
+    except ValueError:  # the library takes no subclass of float, as a long decimal is
+        import json
+
+        return checker.violations(json.loads(spell(result)))
 
 
 def _parts(schema: Any, path: Path) -> Iterator[tuple[Path, Any]]:
