@@ -10,6 +10,8 @@ MAX_INTEGER = (1 << 64) - 1
 # A log that may use a scratch file keeps this much in private memory before it does.
 PRIVATE_BYTES = 256 << 20
 
+FEED_WINDOW = 1 << 16  # facts of held keys that a feed passes over, to reach those of other keys
+
 # The stop for runaway waves; docs/limits.md explains the accounting.
 DEFAULT_LOOP_LIMIT = 10_000  # what the laps that descend from one seed may cost
 WORLD_LAP_COST = 1  # a lap through a controller or Python code, which may decide to stop

@@ -218,6 +218,11 @@ class Feed(Protocol):
 
     @property
     def remaining(self) -> int: ...
+    def hold(self, key: str | None) -> None:
+        """Let this key's facts wait, in order, while others go ahead. Holding it again changes nothing."""
+
+    def release(self, key: str | None) -> None:
+        """Let its facts go, before any that the feed has not reached."""
 
 
 class Engine(Protocol):
@@ -247,8 +252,11 @@ class Engine(Protocol):
     def stage(self, facts: Iterable[Emission]) -> Feed:
         """Check all the facts and commit none."""
 
-    def advance(self, feed: Feed, most: int) -> None:
-        """Run up to `most` facts one by one, stopping after any that leaves a claim pending."""
+    def advance(self, feed: Feed, most: int) -> int:
+        """Run up to `most` facts one by one, stopping after any that leaves a claim or a fault.
+
+        Returns how many. That is 0 while facts remain only if nothing can go until a key is released.
+        """
 
     def next_claim(self) -> Claim | None:
         """Move the membrane's cursor to the next tuple of a claimed type."""

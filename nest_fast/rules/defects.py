@@ -31,6 +31,10 @@ def already_running() -> UsageError:
     )
 
 
+def not_a_key(key: object) -> TypeError:
+    return TypeError(f"a key is a string or None, not {key!r}")
+
+
 def stopped(reason: BaseException) -> Defect:
     return Defect(f"the machine has stopped for good: {str(reason) or type(reason).__name__}")
 

@@ -17,6 +17,7 @@ cdef class Engine:
 
     cdef size_t cursor
     cdef size_t seeds_end
+    cdef size_t steps  # of this call of `advance`
     # A deque allocates when it is made, which only `new` can turn into a MemoryError.
     cdef deque[Cause]* causes  # of the tuples that wait after the seeds
     # Claims are noted as the cursor passes, so the sweep has nothing to do for tuples that nobody claims.
@@ -93,14 +94,18 @@ cdef class Engine:
             self.leave()
 
     def advance(self, Feed feed not None, most):
-        """Run up to `most` facts one by one, stopping after any that leaves a claim pending."""
+        """Run up to `most` facts one by one, stopping after any that leaves a claim or a fault, and say how many."""
         if feed.tape is not self.tape:
             raise UsageError("these facts were staged for another machine")
+        cdef size_t steps = max(0, min(most, feed.remaining))
         self.enter()
         try:
             self.finish_interrupted_run()
-            self.propagate(feed, feed.position + max(0, min(most, feed.stretch.count - feed.position)))
+            feed.advancing, self.steps = True, 0
+            self.propagate(feed, steps)
+            return self.steps
         finally:
+            feed.advancing = False
             self.leave()
 
     def next_claim(self):
@@ -246,13 +251,12 @@ cdef class Engine:
             raise
         return cause
 
-    cdef int propagate(self, Feed feed, size_t feed_stop) except -1:
-        """Reach quiescence; and again after each fact of `feed` up to `feed_stop`, until a claim is pending."""
-        cdef size_t feed_start = 0 if feed is None else feed.position
+    cdef int propagate(self, Feed feed, size_t most_steps) except -1:
+        """Reach quiescence; and again after each step of `feed`, until the caller has something to do."""
         cdef bint done
         self.resumable = False
         try:
-            done = self.work(feed, feed_start, feed_stop, BRIEF_ROWS)
+            done = self.work(feed, most_steps, BRIEF_ROWS)
             while not done:
                 self.resumable = True
                 PyErr_CheckSignals()
@@ -260,10 +264,10 @@ cdef class Engine:
                 prepare_to_throw()
                 self.tape.set_bulk(True)
                 if self.topology.calls_python:
-                    done = self.work(feed, feed_start, feed_stop, BRIEF_ROWS)
+                    done = self.work(feed, most_steps, BRIEF_ROWS)
                 else:
                     with nogil:
-                        done = self.work(feed, feed_start, feed_stop, LONG_ROWS)
+                        done = self.work(feed, most_steps, LONG_ROWS)
         except BaseException as error:
             self.turn.batch.clear()
             if not self.resumable:
@@ -271,18 +275,18 @@ cdef class Engine:
             raise
         return 0
 
-    cdef bint work(self, Feed feed, size_t feed_start, size_t feed_stop, size_t most) except -1 nogil:
+    cdef bint work(self, Feed feed, size_t most_steps, size_t most) except -1 nogil:
         """Propagate at most so many tuples. Returns whether that was all."""
         cdef size_t _count
         for _count in range(most):
             if self.cursor == self.tape.length:
                 self.turn.guard.free_accounts()
-                if feed is None or feed.position == feed_stop:
-                    return True
-                if feed.position > feed_start and not self.claimed.empty():
+                if feed is None or self.steps == most_steps or (self.steps and not self.claimed.empty()):
                     return True
                 self.turn.expect(feed.key_ahead(PREFETCH_ROWS), feed.key_ahead(PREFETCH_ROWS // 2))
-                feed.take(self.tape.reach(self.cursor))
+                if not feed.take_next(self.tape.reach(self.cursor)):
+                    return True
+                self.steps += 1
                 self.seeds_end = self.cursor + 1
                 self.turn.guard.batch_spent = 0
                 self.tape.publish(self.seeds_end)

@@ -1,11 +1,20 @@
 # Facts that have been checked, on their way onto one log.
 
+cdef size_t FEED_WINDOW = limits.FEED_WINDOW
+
+
+cdef struct HeldKey:  # zero and empty at first
+    bint is_held  # else it has been released, and its facts go next
+    vector[Row] rows  # facts that were passed over, in order
+    size_t taken  # how many of those have gone since
+
+
 @cython.final
 @cython.no_gc
 @cython.internal
 cdef class Feed:
     cdef Tape tape  # the log that they are for
-    cdef size_t position
+    cdef size_t position  # facts before this are committed or waiting
     cdef Stretch stretch
 
     # Python emissions are staged as rows of that log,
@@ -19,10 +28,76 @@ cdef class Feed:
     cdef vector[uint32_t] names
     cdef vector[uint32_t] keys  # empty if so few of the facts are fed that a table would cost more
 
+    cdef unordered_map[uint32_t, HeldKey] held  # by key, while it is held or has facts waiting
+    cdef vector[uint32_t] released  # keys, the next to go last
+    cdef size_t waiting
+    cdef bint advancing
+
     @property
     def remaining(self):
         """How many are not yet committed."""
-        return self.stretch.count - self.position
+        return self.stretch.count - self.position + self.waiting
+
+    def hold(self, key):
+        """Let the facts of this key wait, and those of others go ahead, until `release`."""
+        cdef uint32_t number = self.number_of(key)
+        cdef HeldKey* entry = self.entry_of(number)
+        if not entry.is_held and not entry.rows.empty():
+            self.released.erase(find(self.released.begin(), self.released.end(), number))
+        entry.is_held = True
+
+    def release(self, key):
+        cdef uint32_t number = self.number_of(key)
+        cdef HeldKey* entry = self.entry_of(number)
+        if entry.rows.empty():
+            self.held.erase(number)
+        elif entry.is_held:
+            self.released.insert(self.released.begin(), number)
+            entry.is_held = False
+
+    cdef int64_t number_of(self, key) except -1:
+        cdef Buffer buffer = Buffer.__new__(Buffer)
+        if self.advancing:
+            raise defects.already_running()
+        if not spell_key(buffer, key):
+            raise defects.not_a_key(key)
+        return self.tape.keys.intern(hashed(buffer.start, buffer.size), self.tape.values)
+
+    cdef HeldKey* entry_of(self, uint32_t key) except NULL nogil:
+        cdef pair[uint32_t, HeldKey] entry
+        entry.first = key
+        return &dereference(self.held.insert(entry).first).second
+
+    cdef inline bint take_next(self, Row* row) except -1 nogil:
+        """The next fact that may go, if one may."""
+        if not self.held.empty():
+            return self.take_unheld(row)
+        if self.position == self.stretch.count:
+            return False
+        self.take(row)
+        return True
+
+    cdef bint take_unheld(self, Row* row) except -1 nogil:
+        cdef HeldKey* entry
+        if not self.released.empty():
+            entry = self.entry_of(self.released.back())
+            row[0] = entry.rows[entry.taken]
+            entry.taken += 1
+            self.waiting -= 1
+            if entry.taken == entry.rows.size():
+                self.held.erase(self.released.back())
+                self.released.pop_back()
+            elif 2 * entry.taken > entry.rows.size():
+                entry.rows.erase(entry.rows.begin(), entry.rows.begin() + entry.taken)
+                entry.taken = 0
+            return True
+        while self.position < self.stretch.count and self.waiting < FEED_WINDOW:
+            self.take(row)
+            if not self.held.count(row.key):
+                return True
+            self.entry_of(row.key).rows.push_back(row[0])
+            self.waiting += 1
+        return False
 
     cdef inline int take(self, Row* row) except -1 nogil:
         if self.facts is None:

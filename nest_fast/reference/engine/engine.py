@@ -137,14 +137,18 @@ class Engine:
 
     @_alone
     @_committing
-    def advance(self, feed: Feed, most: int) -> None:
+    def advance(self, feed: Feed, most: int) -> int:
         self._propagate()
-        for _ in range(min(most, feed.remaining)):
-            self._turn.guard.batch_spent = 0
+        steps = 0
+        while steps < most and not (steps and self._claims):
             self._change.begin()
-            self._start([feed._rows.popleft()])
-            if self._claims:
+            if (row := feed._take_next()) is None:
+                self._change.end()
                 break
+            self._turn.guard.batch_spent = 0
+            self._start([row])
+            steps += 1
+        return steps
 
     @_alone
     def next_claim(self) -> Claim | None:

@@ -2,13 +2,46 @@
 
 from collections import deque
 
+from ...limits import FEED_WINDOW
+from ...rules import defects
 from ..log.tape import Row
 
 
 class Feed:
     def __init__(self, rows: list[Row]) -> None:
         self._rows = deque(rows)
+        self._held: dict[str | None, deque[Row]] = {}  # the facts that wait on each key that is held
+        self._released: dict[str | None, deque[Row]] = {}  # and on each that was, in the order that they go
+        self._waiting = 0
 
     @property
     def remaining(self) -> int:
-        return len(self._rows)
+        return len(self._rows) + self._waiting
+
+    def hold(self, key: str | None) -> None:
+        self._held.setdefault(_checked(key), self._released.pop(key, deque()))
+
+    def release(self, key: str | None) -> None:
+        if waiting := self._held.pop(_checked(key), None):
+            self._released[key] = waiting
+
+    def _take_next(self) -> Row | None:
+        """The next fact that may go, if one may."""
+        for key, waiting in self._released.items():
+            if len(waiting) == 1:
+                del self._released[key]
+            self._waiting -= 1
+            return waiting.popleft()
+        while self._rows and self._waiting < FEED_WINDOW:
+            row = self._rows.popleft()
+            if row.key not in self._held:
+                return row
+            self._held[row.key].append(row)
+            self._waiting += 1
+        return None
+
+
+def _checked(key: object) -> str | None:
+    if key is None or isinstance(key, str):
+        return key
+    raise defects.not_a_key(key)
