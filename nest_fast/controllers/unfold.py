@@ -2,120 +2,174 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..authoring.limits import MAX_UNFOLD_BYTES, MAX_UNFOLD_ITEMS
 from ..authoring.placeholders import PLACEHOLDER
 from ..errors import Defect, EmissionError, ServiceError
 from ..rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED, checked_emission, fact
 from ..rules.records import InvalidRecord, check_template, parse_descriptor, parse_knot
-from ..rules.values import spell
+from ..rules.values import plain_value, spell
 
 if TYPE_CHECKING:
     from ..protocol import Emission, Record
 
+MOST_TEMPLATES = 64  # kept compiled
+MOST_REMEMBERED = 256  # records that one template has sown
+MOST_REMEMBERED_BYTES = 2048  # of one such record
+
+_Fill: TypeAlias = "Callable[[_Filling], Any]"
+_templates: dict[bytes, _Template] = {}  # by the spelling of their `emit`
+
 
 def unfold(request: Record, key: str | None, result: dict[str, Any]) -> list[Emission]:
     """The whole batch, or a `ServiceError` if this result cannot make a valid one."""
-    template = _template(request)
-    items = result.get(template["for_each"])
-    if not isinstance(items, list) or not items:
-        raise ServiceError(f"cannot unfold: result.{template['for_each']} must be a non-empty array")
-    if len(items) > MAX_UNFOLD_ITEMS:
-        raise ServiceError(f"cannot unfold: {len(items):,} items are more than the limit of {MAX_UNFOLD_ITEMS:,}")
-
-    uid, close, head = request["uid"], template["close"], template["head"]
-    parts = [template["knot"], close["demands_from_items"], head["data"]]
-    filler = _Filler(request["scope"].to_dict())
-    filler.spend(len(spell(parts)) * len(items))
-    filled = (filler.fill_for(index, item, parts) for index, item in enumerate(items, start=1))
-    knots, demands, heads = zip(*filled, strict=True)
-
-    operator = {"demands": list(demands), **{name: close[name] for name in ("gates", "service") if name in close}}
-    closing = {"id": close["id"], "operator": operator}
-    batch: list[Emission] = [
-        *({"kind": KNOT_DEFINED, "key": None, "payload": _stamped(knot, uid)} for knot in knots),
-        {"kind": DESCRIPTOR_DEFINED, "key": None, "payload": _stamped(closing, uid)},
-        *(fact(head["writes"], _stamped(data, uid), key) for data in heads),
-    ]
-    _check(batch, len(items))
-    return batch
+    emit = request["emit"]
+    template = _templates.get(spelled := emit.to_json())
+    if template is None:
+        if len(_templates) >= MOST_TEMPLATES:
+            _templates.clear()
+        template = _templates[spelled] = _Template(plain_value(emit))
+    return template.sow(request, key, result)
 
 
-def _template(request: Record) -> dict[str, Any]:
-    emit = request["emit"].to_dict()
-    try:
-        check_template(emit)
-    except InvalidRecord as error:
-        raise Defect(f"the request declares neither 'writes' nor a whole unfold: {error}") from None
-    template: dict[str, Any] = emit["unfold"]
-    return template
+class _Template:
+    """An unfold, read once for all the results that it will take."""
 
-
-def _stamped(members: dict[str, Any], uid: str) -> dict[str, Any]:
-    members.pop("emittedBy", None)  # so that the stamp comes last
-    members["emittedBy"] = uid
-    return members
-
-
-def _check(batch: list[Emission], knot_count: int) -> None:
-    """An invalid registration would stop the machine for good, and here the world's answer is to blame."""
-    sown: set[str] = set()
-    for index, emission in enumerate(batch):
-        place = f"item {index + 1}" if index < knot_count else "the closing bind"
+    def __init__(self, emit: dict[str, Any]) -> None:
         try:
-            payload = checked_emission(emission, index)["payload"]
-            if index == knot_count:
-                parse_descriptor(payload)
-            elif index < knot_count:
-                knot_id = parse_knot(payload).id
-                if knot_id in sown:
-                    raise InvalidRecord(f"knot {knot_id!r} is sown twice")
-                sown.add(knot_id)
-        except EmissionError as error:
-            raise ServiceError(f"cannot unfold: {error}") from None
+            check_template(emit)
         except InvalidRecord as error:
-            raise ServiceError(f"cannot unfold {place}: {error}") from None
+            raise Defect(f"the request declares neither 'writes' nor a whole unfold: {error}") from None
+        declared = emit["unfold"]
+        close, head = declared["close"], declared["head"]
+        parts = [declared["knot"], close["demands_from_items"], head["data"]]
+        self._for_each, self._writes = declared["for_each"], head["writes"]
+        self._item_size = len(spell(parts))
+        self._fill_item = _compiled(parts)
+        self._bind_id = close["id"]
+        self._bind_rest = {name: close[name] for name in ("gates", "service") if name in close}
+        self._takes_text = False  # whether a batch that was filled only with text has been found sound
+        self._sound: set[bytes] = set()  # the spellings of records that have
+
+    def sow(self, request: Record, key: str | None, result: dict[str, Any]) -> list[Emission]:
+        items = result.get(self._for_each)
+        if not isinstance(items, list) or not items:
+            raise ServiceError(f"cannot unfold: result.{self._for_each} must be a non-empty array")
+        if len(items) > MAX_UNFOLD_ITEMS:
+            raise ServiceError(f"cannot unfold: {len(items):,} items are more than the limit of {MAX_UNFOLD_ITEMS:,}")
+        filling = _Filling(request["scope"])
+        filling.spend(self._item_size * len(items))
+        filled = [self._fill_item(filling.at(index, item)) for index, item in enumerate(items, start=1)]
+        knots, demands, heads = zip(*filled, strict=True)
+
+        closing = {"id": self._bind_id, "operator": {"demands": list(demands), **self._bind_rest}}
+        batch: list[Emission] = [{"kind": KNOT_DEFINED, "key": None, "payload": knot} for knot in knots]
+        batch.append({"kind": DESCRIPTOR_DEFINED, "key": None, "payload": closing})
+        batch += [fact(self._writes, data, key) for data in heads]
+        self._check(batch, len(items), filling.only_text)
+        uid = request["uid"]
+        for members in (*knots, closing, *heads):
+            members.pop("emittedBy", None)  # so that the stamp comes last
+            members["emittedBy"] = uid
+        return batch
+
+    def _check(self, batch: list[Emission], knot_count: int, only_text: bool) -> None:
+        """The engine would refuse a bad batch as a defect, and here the world's answer is to blame."""
+        # Text cannot change the shape of an emission, so one such batch speaks for all.
+        shape_is_sound = only_text and self._takes_text
+        sown: set[str] = set()
+        for index, emission in enumerate(batch[: knot_count + 1] if shape_is_sound else batch):
+            payload = emission["payload"]
+            try:
+                if not shape_is_sound:
+                    checked_emission(emission, index)
+                if index == knot_count:
+                    self._check_record(parse_descriptor, payload)
+                elif index < knot_count:
+                    self._check_record(parse_knot, payload)
+                    if payload["id"] in sown:
+                        raise InvalidRecord(f"knot {payload['id']!r} is sown twice")
+                    sown.add(payload["id"])
+            except EmissionError as error:
+                raise ServiceError(f"cannot unfold: {error}") from None
+            except InvalidRecord as error:
+                place = f"item {index + 1}" if index < knot_count else "the closing bind"
+                raise ServiceError(f"cannot unfold {place}: {error}") from None
+        self._takes_text |= only_text
+
+    def _check_record(self, parse: Callable[[Any], object], payload: dict[str, Any]) -> None:
+        """A record that depends on no more than `{index}` is the same in every unfold."""
+        spelled = spell(payload)
+        if spelled not in self._sound:
+            parse(payload)
+            if len(self._sound) < MOST_REMEMBERED and len(spelled) <= MOST_REMEMBERED_BYTES:
+                self._sound.add(spelled)
 
 
-class _Filler:
-    """Fills placeholders, and stops before what it has made passes the limit on size."""
+def _compiled(template: object) -> _Fill:
+    """A function that makes a fresh copy of `template`, with its placeholders filled."""
+    if isinstance(template, (dict, list)):
+        places = template.items() if isinstance(template, dict) else enumerate(template)
+        holes = [(place, _compiled(part)) for place, part in places if _is_made_afresh(part)]
 
-    def __init__(self, scope: dict[str, Any]) -> None:
-        self._context: dict[str, Any] = {"scope": scope}
+        def fill(filling: _Filling) -> Any:
+            made = template.copy()
+            for place, fill_part in holes:
+                made[place] = fill_part(filling)
+            return made
+
+        return fill
+    first, *rest = PLACEHOLDER.split(str(template))
+    steps = [(path.split("."), literal) for path, literal in zip(rest[::2], rest[1::2], strict=True)]
+    if not first and rest[1:] == [""]:
+        return lambda filling: filling.value(steps[0][0])
+    return lambda filling: first + "".join([filling.text(path) + literal for path, literal in steps])
+
+
+def _is_made_afresh(part: object) -> bool:
+    return isinstance(part, (dict, list)) or (isinstance(part, str) and bool(PLACEHOLDER.search(part)))
+
+
+class _Filling:
+    """What the placeholders of one unfold stand for. It stops before they pass the limit on size."""
+
+    def __init__(self, scope: Record) -> None:
+        self.only_text = True  # every whole placeholder but `{index}` has stood for a string
+        self._scope = scope
+        self._context: dict[str, Any] = {}
         self._room = MAX_UNFOLD_BYTES
+
+    def at(self, index: int, item: object) -> _Filling:
+        self._context["index"], self._context["item"] = index, item
+        return self
 
     def spend(self, size: int) -> None:
         self._room -= size
         if self._room < 0:
             raise ServiceError(f"cannot unfold: it would sow more than the limit of {MAX_UNFOLD_BYTES >> 20} MiB")
 
-    def fill_for(self, index: int, item: object, template: object) -> Any:
-        self._context.update(index=index, item=item)
-        return self._fill(template)
+    def value(self, path: list[str]) -> Any:
+        value, _ = self._resolve(path)
+        self.only_text &= type(value) is str or path[0] == "index"
+        return value
 
-    def _fill(self, template: object) -> Any:
-        if isinstance(template, dict):
-            return {name: self._fill(member) for name, member in template.items()}
-        if isinstance(template, list):
-            return [self._fill(member) for member in template]
-        if not isinstance(template, str):
-            return template
-        if whole := PLACEHOLDER.fullmatch(template):
-            return self._resolve(whole[1])
-        return PLACEHOLDER.sub(lambda found: self._text(found[1]), template)
+    def text(self, path: list[str]) -> str:
+        value, spelled = self._resolve(path)
+        return value if isinstance(value, str) else spelled.decode()
 
-    def _text(self, path: str) -> str:
-        value = self._resolve(path)
-        return value if isinstance(value, str) else spell(value).decode()
-
-    def _resolve(self, path: str) -> Any:
+    def _resolve(self, path: list[str]) -> tuple[Any, bytes]:
+        if path[0] not in self._context:
+            self._context["scope"] = plain_value(self._scope)
         value: Any = self._context
-        for name in path.split("."):
+        for name in path:
             if not isinstance(value, dict) or name not in value:
+                placeholder = "{" + ".".join(path) + "}"
                 raise ServiceError(
-                    f"cannot unfold item {self._context['index']}: placeholder '{{{path}}}' resolved to nothing"
+                    f"cannot unfold item {self._context['index']}: placeholder '{placeholder}' resolved to nothing"
                 )
             value = value[name]
-        self.spend(len(spell(value)))
-        return value
+        spelled = str(value).encode() if type(value) is int else spell(value)
+        self.spend(len(spelled))
+        return value, spelled

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from nest_fast.authoring.limits import MAX_UNFOLD_ITEMS
@@ -56,6 +58,27 @@ def test_knots_come_first_then_the_closing_bind_then_the_heads(nest):
 def test_placeholders_fill_values(nest, template, filled):
     item = {"nothing": None, "text": "{index} \\1", "list": [1.0, "é", True]}
     assert unfolded(nest, [item], {"x": template})[-1].data["x"] == filled
+
+
+@pytest.mark.parametrize(
+    ("sound", "unsound", "options", "words"),
+    [
+        (["a"], [7], {"question": "{item}"}, "must hold only strings"),
+        (["a"], [7], {"knot_id": "{item}"}, "expected a string"),
+        (["a", "b"], ["a", "a"], {"knot_id": "{item}"}, "sown twice"),
+        (
+            ["a"],
+            [json.loads("[" * 100 + "]" * 100)],
+            {"data": json.loads('{"x":' * 50 + '"{item}"' + "}" * 50)},
+            "deeper",
+        ),
+    ],
+)
+def test_a_template_that_has_sown_soundly_still_checks_the_next_result(nest, sound, unsound, options, words):
+    first = unfolded(nest, sound, **options)
+    assert first[-1].fact_type == "head"
+    assert words in reason(unfolded(nest, unsound, **options))
+    assert unfolded(nest, sound, **options) == first
 
 
 def nested(levels):
