@@ -5,34 +5,38 @@ from __future__ import annotations
 import asyncio
 import os
 import re
+from collections import Counter
 from collections.abc import Collection
 from functools import partial
-from ipaddress import ip_address
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from ..authoring.document import Document, declared
 from ..errors import Defect
 from ..rules.messages import excerpt
 from ..rules.values import is_number, spell
 from .chat_settings import INTENTION_TYPES, ChatSettings, check_settings
+from .connections import Connections
+from .endpoint import Endpoint
 from .prompts import Prompt, service_prompt, winding_prompt
 from .protocol import INFERENCE_REQUEST
 from .publication import failure, publish, reasoning, respond
-from .replies import Reply, Unusable, read_reply
+from .replies import Reply, Response, Unusable
+from .retries import Backoff
 from .turnstile import Turnstile
 
 if TYPE_CHECKING:
     from ..protocol import Emission, WaveTuple
 
-MAX_RESPONSE_BYTES = 16 << 20
+USAGE = "nest.usage"
+FIRST_PAUSE_SECONDS = 0.5
+LONGEST_RETRY_AFTER_SECONDS = 120  # a server that asks for more has a quota spent, not a busy moment
 SHORTEST_SECRET = 8  # a shorter key, such as "EMPTY", is a placeholder that honest text may contain
 _OPTIONAL = ("token_field", "reasoning_effort", "temperature", "instructions")
 _BEARER_TOKEN = r"[!#-\[\]-~]+"  # visible ASCII, less the two characters that JSON must escape
 
 
 class ChatController:
-    """Makes one request for each intention, and never a second.
+    """Asks the model once for each intention, and again after a failure that may pass.
 
     The credential is `api_key`, or else the environment variable `api_key_env`; pass
     `api_key_env=None` for a server that needs none. `token_field` is the name under which
@@ -50,6 +54,7 @@ class ChatController:
         max_tokens: int = 4096,
         timeout_ms: int = 120_000,
         max_in_flight: int = 4,
+        retries: int = 2,
         token_field: str | None = None,
         reasoning_effort: str | None = None,
         temperature: float | None = None,
@@ -66,6 +71,7 @@ class ChatController:
                 max_tokens=max_tokens,
                 timeout_ms=timeout_ms,
                 max_in_flight=max_in_flight,
+                retries=retries,
                 token_field=token_field,
                 reasoning_effort=reasoning_effort,
                 temperature=temperature,
@@ -77,30 +83,59 @@ class ChatController:
         self.id, self.claims, self.instructions = id, self.settings.claims, self.settings.instructions
         self._given_key = api_key
         self._key = (api_key if api_key is not None else os.environ.get(api_key_env or "", "")).strip()
-        self._url = base_url.rstrip("/") + "/chat/completions"
-        self._host = urlsplit(base_url).hostname
+        self._endpoint = Endpoint(base_url)
+        self._connections = Connections(self._endpoint, timeout_ms)
         self._turnstile = Turnstile(int(max_in_flight))
-        try:
-            import httpx
-        except ImportError:
-            raise Defect("the chat controller needs httpx: pip install 'nest-fast[chat]'") from None
-        self._tls = httpx.create_ssl_context()
 
     async def discharge(self, intention: WaveTuple) -> list[Emission]:
-        headers = self._headers()
         request: Any = intention.data
         winding = intention.fact_type == INFERENCE_REQUEST
         body = spell(self._body(winding_prompt(request) if winding else service_prompt(request)))
+        tokens: Counter[str] = Counter()
         try:
-            async with self._turnstile:
-                status, response = await self._post(headers, body)
-            reply = read_reply(status, response, self.settings.max_tokens)
+            reply = await self._ask(intention, self._headers(), body, tokens)
             self._refuse_echo(reply)
             answer = _integration(intention, reply.answer) if winding else publish(intention, reply.answer)
+            answer += reasoning(intention, reply.reasoning)
         except Unusable as unusable:
-            evidence = unusable.evidence.replace(self._key, "[credential]") if self._key else unusable.evidence
-            return failure(intention, ": ".join(filter(None, (unusable.cause, excerpt(evidence)))))
-        return answer + reasoning(intention, reply.reasoning)
+            answer = failure(intention, str(self._masked(unusable)))
+        # First, since the answer may close its key.
+        return [intention.reply(USAGE, {"model": self.settings.model, **tokens}), *answer] if tokens else answer
+
+    async def aclose(self) -> None:
+        await self._connections.close_idle()
+
+    async def _ask(self, intention: WaveTuple, headers: dict[str, str], body: bytes, tokens: Counter[str]) -> Reply:
+        """Add what each attempt spends to `tokens`. A request keeps its place between attempts."""
+        backoff = Backoff(intention, self.settings.retries, FIRST_PAUSE_SECONDS)
+        async with self._turnstile:
+            while True:
+                await self._turnstile.until_open()
+                try:
+                    response = Response(*await self._connections.post(headers, body))
+                    tokens.update(response.tokens())
+                    return response.reply(self.settings.max_tokens)
+                except Unusable as unusable:
+                    pause = self._pause_after(unusable, backoff)
+                await asyncio.sleep(pause)
+
+    def _pause_after(self, unusable: Unusable, backoff: Backoff) -> float:
+        """The seconds until the next attempt. If there is to be none, raise the failure."""
+        asked = unusable.retry_after
+        if not unusable.may_pass:
+            raise unusable
+        if asked > LONGEST_RETRY_AFTER_SECONDS:
+            raise Unusable(f"{unusable.cause}, with a Retry-After of {asked:.0f} seconds", unusable.evidence)
+        self._turnstile.hold(asked)
+        if (pause := backoff.pause_after(self._masked(unusable))) is None:
+            raise unusable
+        if unusable.is_busy and not asked:
+            self._turnstile.hold(pause)
+        return asked or pause
+
+    def _masked(self, unusable: Unusable) -> Unusable:
+        evidence = unusable.evidence.replace(self._key, "[credential]") if self._key else unusable.evidence
+        return Unusable(": ".join(filter(None, (unusable.cause, excerpt(evidence, 300)))))
 
     def _headers(self) -> dict[str, str]:
         headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
@@ -112,12 +147,10 @@ class ChatController:
             raise Defect(f"no credential: {remedy} (if the server needs none, make api_key_env null)")
         if not re.fullmatch(_BEARER_TOKEN, self._key):
             raise Defect("the credential has a space, a quote, a backslash or a character outside ASCII")
-        return {**headers, "Authorization": f"Bearer {self._key}"}
+        return headers | self._endpoint.authorization(self._key)
 
     def _body(self, prompt: Prompt) -> dict[str, Any]:
         settings = self.settings
-        # OpenAI's reasoning models refuse the older name, and some other servers ignore the newer.
-        usual_field = "max_completion_tokens" if self._host == "api.openai.com" else "max_tokens"
         schema = {"name": "answer", "schema": prompt.schema or {"type": "object"}}
         response_format = {"type": "json_schema", "json_schema": schema}
         return declared(
@@ -125,34 +158,12 @@ class ChatController:
                 "model": settings.model,
                 "messages": [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}],
                 "stream": False,
-                settings.token_field or usual_field: int(settings.max_tokens),
+                settings.token_field or self._endpoint.token_field: int(settings.max_tokens),
                 "reasoning_effort": settings.reasoning_effort,
                 "temperature": settings.temperature,
                 "response_format": response_format if settings.structured_output else None,
             }
         )
-
-    async def _post(self, headers: dict[str, str], body: bytes) -> tuple[int, bytes]:
-        """A connection of its own: a pool belongs to one loop, and a stale one would need a retry."""
-        import httpx
-
-        use_proxies = not _is_this_machine(self._host)
-        received = bytearray()
-        try:
-            async with (
-                asyncio.timeout(self.settings.timeout_ms / 1000),  # httpx's own would start again at every byte
-                httpx.AsyncClient(verify=self._tls, timeout=None, trust_env=use_proxies) as client,
-                client.stream("POST", self._url, headers=headers, content=body) as response,
-            ):
-                async for chunk in response.aiter_bytes():
-                    received += chunk
-                    if len(received) > MAX_RESPONSE_BYTES:
-                        raise Unusable(f"the response is larger than the limit of {MAX_RESPONSE_BYTES >> 20} MiB")
-        except TimeoutError:
-            raise Unusable(f"timeout after {self.settings.timeout_ms}ms") from None
-        except (httpx.HTTPError, OSError) as error:
-            raise Unusable(f"transport error at {self._url} ({type(error).__name__})", str(error)) from None
-        return response.status_code, bytes(received)
 
     def _refuse_echo(self, reply: Reply) -> None:
         if len(self._key) >= SHORTEST_SECRET and self._key in spell(reply.answer).decode() + reply.reasoning:
@@ -165,15 +176,6 @@ class ChatController:
 
     def __repr__(self) -> str:
         return f"ChatController(id={self.id!r}, base_url={self.settings.base_url!r}, model={self.settings.model!r})"
-
-
-def _is_this_machine(host: str | None) -> bool:
-    """Servers print `0.0.0.0` as their address, and it reaches them as loopback does."""
-    try:
-        address = ip_address(host or "")
-    except ValueError:
-        return host == "localhost"
-    return address.is_loopback or address.is_unspecified
 
 
 def _as_list(names: Any) -> Any:

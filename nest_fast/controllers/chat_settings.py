@@ -8,6 +8,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from ..authoring.document import Node
+from ..rules.values import is_number
 from .protocol import INFERENCE_REQUEST, SERVICE_REQUEST
 
 INTENTION_TYPES = (INFERENCE_REQUEST, SERVICE_REQUEST)
@@ -24,6 +25,7 @@ class ChatSettings(NamedTuple):
     max_tokens: int
     timeout_ms: int
     max_in_flight: int
+    retries: int
     token_field: str | None
     reasoning_effort: str | None
     temperature: float | None
@@ -41,6 +43,8 @@ def check_settings(node_of: Callable[[str], Node]) -> None:
     node_of("token_field").choice(TOKEN_FIELDS)
     for name in ("max_tokens", "timeout_ms", "max_in_flight"):
         node_of(name).count()
+    if (retries := node_of("retries")).present:
+        retries.expect(is_number(retries.value) and retries.value >= 0 and retries.value % 1 == 0, "a count")
     if (temperature := node_of("temperature")).present:
         temperature.number()
     if (structured := node_of("structured_output")).present:
@@ -62,5 +66,8 @@ def _check_url(node: Node) -> None:
         usable = False
     if not usable or not url.isprintable() or " " in url:
         node.error("must be an http or https address, such as http://127.0.0.1:8080/v1")
-    elif "@" in parts.netloc or "?" in url or "#" in url:
-        node.error("must have no user name, password, query or fragment; a credential belongs in the environment")
+    elif "@" in parts.netloc or "#" in url or not re.fullmatch(r"(api-version=[\w.-]+)?", parts.query):
+        node.error(
+            "must have no user name, password or fragment, and no query but api-version; "
+            "a credential belongs in the environment"
+        )

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from inspect import signature
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import ServiceError, UsageError
+from .hosted import Policy, is_async, policy_of
 from .protocol import LOG_IDENTITY, SERVICE_REQUEST
-from .publication import failure, publish
+from .publication import InDoubt, failure, publish
 
 if TYPE_CHECKING:
     from ..protocol import Emission, WaveTuple
@@ -31,11 +34,18 @@ class Intention(NamedTuple):
         return sha256(self.log_identity.encode() + self.request.to_json()).hexdigest()[:32]
 
 
+class _Service(NamedTuple):
+    function: Callable[..., Any]
+    wants_intention: bool
+    is_async: bool
+    policy: Policy
+
+
 class FunctionHost:
     """Calls the function that a request's `instruction` names, with a copy of the request's scope.
 
     A function may be plain or async. It returns a JSON object, or raises `ServiceError` for an
-    expected failure. Any other exception is a defect.
+    expected failure. Any other exception is a defect, unless `hosted` has given the function retries.
     """
 
     id = "function-host"
@@ -44,46 +54,59 @@ class FunctionHost:
     def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
         if not isinstance(functions, Mapping):
             raise TypeError(f"FunctionHost takes a mapping of instructions to functions, not {functions!r}")
-        self._hosted = {instruction: _host(instruction, function) for instruction, function in functions.items()}
-        self.instructions = frozenset(self._hosted)
-        self.needs_log_identity = any(wants_intention for _, wants_intention, _ in self._hosted.values())
+        self._services = {instruction: _service(instruction, function) for instruction, function in functions.items()}
+        self.instructions = frozenset(self._services)
+        self.needs_log_identity = any(service.wants_intention for service in self._services.values())
 
     def is_async(self, intention: WaveTuple) -> bool:
-        request: Any = intention.data
-        return self._hosted[request["instruction"]][2]
+        return self._service_of(intention).is_async
+
+    def is_pure(self, intention: WaveTuple) -> bool:
+        return self._service_of(intention).policy.pure
+
+    def is_repeatable(self, intention: WaveTuple) -> bool:
+        policy = self._service_of(intention).policy
+        return policy.pure or policy.retries > 0
 
     def discharge(self, intention: WaveTuple) -> list[Emission] | Awaitable[list[Emission]]:
         request: Any = intention.data
-        function, wants_intention, is_async = self._hosted[request["instruction"]]
-        scope = request["scope"].to_dict()
+        function, wants_intention, is_async, policy = self._services[request["instruction"]]
+        scope = request["scope"]
         if wants_intention:
-            function = _told(function, intention)
+            function = partial(function, intention=_told(intention))
+        if policy.retries or policy.timeout:
+            return _attempt(intention, lambda: function(scope.to_dict()), is_async, policy)
         if is_async:
-            return _answer_later(intention, function, scope)
+            return _answer_later(intention, function, scope.to_dict())
         try:
-            result = function(scope)
+            result = function(scope.to_dict())
         except ServiceError as error:
             return _failed(intention, error)
         if type(result) is not dict and isinstance(result, Awaitable):
             return _answer_later(intention, _itself, result)
         return publish(intention, result)
 
+    def _service_of(self, intention: WaveTuple) -> _Service:
+        request: Any = intention.data
+        return self._services[request["instruction"]]
+
     def __repr__(self) -> str:
         return f"FunctionHost({sorted(self.instructions)})"
 
 
-def _host(instruction: object, function: object) -> tuple[Callable[..., Any], bool, bool]:
-    """The function, whether it wants its intention, and whether it is async."""
-    from inspect import iscoroutinefunction, signature
-
+def _service(instruction: object, function: object) -> _Service:
     if not isinstance(instruction, str):
         raise TypeError(f"an instruction is a string, not {instruction!r}")
     if not callable(function):
         raise TypeError(f"the function for {instruction!r} is not callable: it is a {type(function).__name__}")
+    return _Service(function, _wants_intention(instruction, function), is_async(function), policy_of(function))
+
+
+def _wants_intention(instruction: str, function: Callable[..., Any]) -> bool:
     try:
         parameters = signature(function)
     except ValueError:  # some built-in functions have no signature
-        return function, False, False
+        return False
     wants_intention = "intention" in list(parameters.parameters)[1:]
     try:
         parameters.bind({}, **({"intention": None} if wants_intention else {}))
@@ -91,16 +114,30 @@ def _host(instruction: object, function: object) -> tuple[Callable[..., Any], bo
         raise TypeError(
             f"the function for {instruction!r} must take (scope) or (scope, intention), but: {error}"
         ) from None
-    return function, wants_intention, iscoroutinefunction(function) or iscoroutinefunction(type(function).__call__)
+    return wants_intention
 
 
-def _told(function: Callable[..., Any], intention: WaveTuple) -> Callable[..., Any]:
+def _told(intention: WaveTuple) -> Intention:
     identify = LOG_IDENTITY.get(None)
     if identify is None:
         raise UsageError("a function that takes its intention can be discharged only by a machine")
     request: Any = intention.data
-    told = Intention(intention.key, request["uid"], request["bindId"], identify(), intention)
-    return lambda scope: function(scope, intention=told)
+    return Intention(intention.key, request["uid"], request["bindId"], identify(), intention)
+
+
+def _attempt(
+    intention: WaveTuple, call: Callable[[], Any], is_async: bool, policy: Policy
+) -> list[Emission] | Awaitable[list[Emission]]:
+    from .attempts import Attempts
+
+    attempts = Attempts(intention, call, policy)
+    try:
+        result = None if is_async else attempts.run()
+    except ServiceError as error:
+        return _failed(intention, error)
+    if is_async or isinstance(result, Awaitable):
+        return _answer_later(intention, attempts.run_async, result)
+    return publish(intention, result)
 
 
 def _itself(awaitable: object) -> object:
@@ -117,4 +154,4 @@ async def _answer_later(intention: WaveTuple, start: Callable[[Any], Any], argum
 
 
 def _failed(intention: WaveTuple, error: ServiceError) -> list[Emission]:
-    return failure(intention, str(error) or type(error).__name__)
+    return failure(intention, str(error) or type(error).__name__, in_doubt=isinstance(error, InDoubt))

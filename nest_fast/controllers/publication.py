@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Defect, ServiceError
+from ..rules.failures import IN_DOUBT, may_have_worked
 from ..rules.schema import violations
 from ..rules.values import Refusal, plain_value
 from .protocol import INFERENCE_REQUEST
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
     from ..protocol import Emission, Record, WaveTuple
 
 RESULT_DEPTH = 2  # a result lies inside a payload and its `data`
+
+
+class InDoubt(ServiceError):
+    """An expected failure of a call that may have had its effect all the same."""
 
 
 def publish(intention: WaveTuple, result: object) -> list[Emission]:
@@ -31,7 +36,7 @@ def publish(intention: WaveTuple, result: object) -> list[Emission]:
             if writes is None:
                 return unfold(request, intention.key, result)
         except ServiceError as error:
-            return failure(intention, str(error))
+            return failure(intention, str(error), in_doubt=True)
     return [intention.reply(writes, {"result": result})]
 
 
@@ -44,31 +49,40 @@ def respond(intention: WaveTuple, state: str, grade: float) -> list[Emission]:
     return [intention.reply("inference.response", members)]
 
 
-def failure(intention: WaveTuple, reason: str) -> list[Emission]:
-    """Answer either kind of intention with an expected failure."""
-    return _remark(intention, "failed", "reason", reason)
+def failure(intention: WaveTuple, reason: str, *, in_doubt: bool = False) -> list[Emission]:
+    """Answer either kind of intention with an expected failure. One `in_doubt` may have had its effect."""
+    members: dict[str, Any] = {"reason": _encodable(reason)}
+    if in_doubt and intention.fact_type != INFERENCE_REQUEST and not may_have_worked(members):
+        members[IN_DOUBT] = True
+    return [intention.reply(f"{_family(intention)}.failed", members)]
 
 
 def reasoning(intention: WaveTuple, text: str) -> list[Emission]:
     """The reasoning to add after an answer; nothing if `text` is blank."""
-    return _remark(intention, "reasoning", "reasoning", text.strip()) if text.strip() else []
+    text = _encodable(text.strip())
+    return [intention.reply(f"{_family(intention)}.reasoning", {"reasoning": text})] if text else []
 
 
 def _accepted(request: Record, result: object) -> Any:
-    if not isinstance(result, Mapping):
+    plain = None
+    if isinstance(result, Mapping) or hasattr(result, "__dataclass_fields__") or hasattr(result, "model_dump"):
+        try:
+            plain = plain_value(result, "result", RESULT_DEPTH)
+        except Refusal as refusal:
+            raise Defect(f"the result for {request['uid']!r} is not JSON: {refusal}") from None
+    if type(plain) is not dict:
         found = "None" if result is None else type(result).__name__
         raise ServiceError(f"the result must be a JSON object, not {found}")
-    try:
-        result = plain_value(result, "result", RESULT_DEPTH)
-    except Refusal as refusal:
-        raise Defect(f"the result for {request['uid']!r} is not JSON: {refusal}") from None
     schema = request.get("schema")
-    if schema is not None and (faults := violations(schema.to_json(), result)):
+    if schema is not None and (faults := violations(schema.to_json(), plain)):
         raise ServiceError(f"the result violates the declared schema: {'; '.join(faults)}")
-    return result
+    return plain
 
 
-def _remark(intention: WaveTuple, suffix: str, member: str, text: str) -> list[Emission]:
-    family = "inference" if intention.fact_type == INFERENCE_REQUEST else "service"
-    # Text from outside may hold a lone surrogate, which must not turn a failure into a defect.
-    return [intention.reply(f"{family}.{suffix}", {member: text.encode(errors="backslashreplace").decode()})]
+def _family(intention: WaveTuple) -> str:
+    return "inference" if intention.fact_type == INFERENCE_REQUEST else "service"
+
+
+def _encodable(text: str) -> str:
+    """Text from outside may hold a lone surrogate, which must not turn a failure into a defect."""
+    return text.encode(errors="backslashreplace").decode()

@@ -6,7 +6,7 @@ import os
 import re
 from typing import TYPE_CHECKING, Any
 
-from ..authoring.document import FUTURE, Node
+from ..authoring.document import Node
 from ..authoring.yaml_reader import read_document
 from .chat import ChatController
 from .chat_settings import INTENTION_TYPES, check_settings
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..protocol import StrPath
 
 _MODEL_KEYS = ("base_url", "api_key_env", "token_field", "reasoning_effort", "temperature", "structured_output")
-_BUDGET_KEYS = ("max_tokens", "timeout_ms", "max_in_flight")
+_BUDGET_KEYS = ("max_tokens", "timeout_ms", "max_in_flight", "retries")
 
 
 def load_controller(path: StrPath) -> ChatController:
@@ -27,9 +27,7 @@ def load_controller(path: StrPath) -> ChatController:
     root.mapping(("id", "kind", "claims", "correlation", "answers", "model", "budget"))
     model.mapping(("provider", "name", *_MODEL_KEYS))
     if budget.present:
-        budget.mapping((*_BUDGET_KEYS, "retries"))
-    if budget["retries"].present and budget["retries"].value != 0:
-        budget["retries"].error(f"must be 0: retries are {FUTURE}")
+        budget.mapping(_BUDGET_KEYS)
     _check_manifest(root)
     provider = model["provider"].text(required=False)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
+import time
 from collections import deque
 from concurrent.futures import Future
 
@@ -15,6 +16,16 @@ class Turnstile:
         self._free = places
         self._waiting: deque[Future[None]] = deque()
         self._lock = threading.Lock()
+        self._held_until = 0.0
+
+    def hold(self, seconds: float) -> None:
+        """Make everyone wait in `until_open` for at least this long."""
+        with self._lock:
+            self._held_until = max(self._held_until, time.monotonic() + seconds)
+
+    async def until_open(self) -> None:
+        while (seconds := self._held_until - time.monotonic()) > 0:
+            await asyncio.sleep(seconds)
 
     async def __aenter__(self) -> None:
         with self._lock:

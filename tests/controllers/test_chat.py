@@ -4,16 +4,19 @@ import pickle
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import httpx
 import pytest
 
 from nest_fast import reference as nest
 from nest_fast.controllers.turnstile import Turnstile
-from tests.controllers.chat_server import ChatServer, completion
+from tests.controllers.chat_server import KEY, completion
 from tests.controllers.figures import answers, go, reason, service, winding
 
-KEY = "made-up/credential-0123"
 ANSWER = '{"state": "known", "grade": 0.5}'
+DRAFT = '{"state": "draft", "grade": 1}'
+UPSTREAM = {"code": 400, "message": "Provider returned error", "metadata": {"provider_name": "P", "raw": "too long"}}
 RECORD = """\
 id: controller.test
 kind: output.controller
@@ -29,17 +32,6 @@ model:
   reasoning_effort: high
 budget: {{ max_tokens: 99, timeout_ms: 5000, max_in_flight: 4, retries: 0 }}
 """
-
-
-@pytest.fixture
-def server():
-    with ChatServer() as running:
-        yield running
-
-
-@pytest.fixture
-def chat(server):
-    return lambda **options: nest.ChatController(**{"base_url": server.url, "model": "m", "api_key": KEY, **options})
 
 
 def test_a_winding_request_is_answered_with_its_lane_and_reasoning(server, chat):
@@ -79,6 +71,15 @@ def test_a_service_request_is_held_to_its_schema(server, chat):
         (f"<think>\n\n</think>{ANSWER}", []),
         ('{"state": "known", "grade": 0.5, "note": "</think> ```"}', []),
         ([{"type": "text", "text": ANSWER}], []),
+        (f"[THINK]{DRAFT}[/THINK]{ANSWER}", [DRAFT]),
+        (f"<thought>{DRAFT}</thought>{ANSWER}", [DRAFT]),
+        (
+            [{"type": "thinking", "thinking": [{"type": "text", "text": DRAFT}]}, {"type": "text", "text": ANSWER}],
+            [DRAFT],
+        ),
+        ([{"type": "thinking", "thinking": DRAFT}, {"type": "text", "text": ANSWER}], [DRAFT]),
+        ([{"type": "reasoning", "text": DRAFT}, {"type": "text", "text": ANSWER}], [DRAFT]),
+        ([{"type": "reasoning", "summary": [{"text": DRAFT}]}, {"type": "text", "text": ANSWER}], [DRAFT]),
     ],
 )
 def test_the_answer_is_found_wherever_models_put_it(server, chat, content, thinking):
@@ -101,7 +102,26 @@ def test_the_answer_is_found_wherever_models_put_it(server, chat, content, think
         (200, {"error": "overloaded"}, "reported an error: overloaded"),
         (200, completion(None, "length", reasoning="..."), "token limit"),
         (200, completion(ANSWER, "length"), "token limit"),
-        (200, completion(ANSWER, usage={"completion_tokens": 5000}), "spent 5000 tokens"),
+        *(
+            (200, completion(f"So far {ANSWER}, but", ending), f"finish_reason is {ending or 'null'}")
+            for ending in ("error", "abort", "repetition", "model_length", "tool_calls", "unheard_of", None)
+        ),
+        (400, {"error": UPSTREAM}, 'Provider returned error {"provider_name": "P", "raw": "too long"}'),
+        (200, {"choices": [{**completion(ANSWER, "error")["choices"][0], "error": UPSTREAM}]}, "too long"),
+        (200, {**completion(ANSWER), "error": UPSTREAM}, "too long"),
+        (200, {"choices": completion(ANSWER)["choices"] * 2}, "more than one candidate"),
+        (200, completion(f"```json\n{DRAFT}\n```\nor\n```json\n{ANSWER}\n```"), "more than one candidate"),
+        (200, completion(f"Not {DRAFT} but\n```json\n{ANSWER}\n```"), "more than one candidate"),
+        (200, completion(f"{DRAFT}\n{ANSWER}"), "more than one candidate"),
+        (200, completion(f"```\n{DRAFT}\n```\nNo: {{'state': 'other', 'grade': 0}}"), "more than one candidate"),
+        (200, completion(f'{DRAFT} No: {{"state'), "more than one candidate"),
+        (200, completion(f"{{ // so\n draft: {DRAFT} }}"), "not one JSON object"),
+        (200, completion(f"```json\n[1, {DRAFT}]\n```"), "not one JSON object"),
+        (200, completion(f'```json\n{{"tag": "</think>", "part": {DRAFT}}}\n```'), "not one JSON object"),
+        (200, completion(f"<think>a</think><think>{DRAFT}</think> I cannot say."), "think block"),
+        (200, completion(f"Well. <think>{DRAFT}"), "think block"),
+        (200, completion([{"type": "thinking", "thinking": DRAFT}]), "no content"),
+        (200, completion("{a} {" * 100_000), "not one JSON object"),
         (200, completion(ANSWER, "content_filter"), "content filter"),
         (200, completion(None), "no content"),
         (200, completion(None, refusal="I cannot"), "refused: I cannot"),
@@ -128,6 +148,74 @@ def test_an_integration_needs_a_state_and_a_grade(server, chat, content):
     assert "unparsable integration" in reason(answers(nest, chat(), winding()))
 
 
+@pytest.mark.parametrize("ending", ["stop", "eos", "eos_token"])
+def test_a_whole_reply_is_taken(server, chat, ending):
+    details = [{"type": "reasoning.text", "text": "hm"}, {"type": "reasoning.encrypted", "data": "AAAA"}]
+    server.replies(completion(ANSWER, ending, reasoning_details=details))
+    response, reasoning = answers(nest, chat(), winding())
+    assert (response.data["state"], reasoning.data["reasoning"]) == ("known", "hm")
+
+
+def test_a_reply_past_max_tokens_is_a_failure_and_its_tokens_are_recorded(server, chat):
+    server.replies(completion(ANSWER, usage={"completion_tokens": 5000}))
+    usage, *rest = answers(nest, chat(), winding())
+    assert (usage.data["completion_tokens"], "spent 5000 tokens" in reason(rest)) == (5000, True)
+
+
+@pytest.mark.parametrize(("figure", "owner"), [(winding, "knot"), (service, "bind")])
+def test_token_usage_is_on_the_log_and_answers_nothing(nest, server, chat, tmp_path, figure, owner):
+    counts = {"prompt_tokens": 9, "completion_tokens": 5, "total_tokens": 14}
+    details = {"prompt_tokens_details": {"cached_tokens": None}, "completion_tokens_details": {"reasoning_tokens": 2}}
+    server.replies(completion(ANSWER, usage={**counts, **details, "note": KEY}))
+    with nest.Machine(controllers=[chat()], store=tmp_path / "run.jsonl") as machine:
+        usage, answer = machine.settle([*figure(), go()])[-2:]
+    assert (usage.fact_type, usage.key) == ("nest.usage", "k")
+    assert usage.data == {f"{owner}Id": owner, "uid": f"{owner}#1", "model": "m", **counts, "reasoning_tokens": 2}
+    assert (nest.verify(machine.log), list(machine.log.correlate().terminals)) == ([], [answer.offset])
+    with nest.Machine.resume(tmp_path / "run.jsonl") as resumed:
+        assert resumed.log == machine.log
+
+
+@pytest.mark.parametrize(
+    ("base_url", "url", "field", "azure_key"),
+    [
+        ("https://api.openai.com/v1", "/v1/chat/completions", "max_completion_tokens", False),
+        ("https://eu.api.openai.com/v1/", "/v1/chat/completions", "max_completion_tokens", False),
+        ("https://api.openai.com.example/v1", "/v1/chat/completions", "max_tokens", False),
+        ("https://r.openai.azure.com/openai/v1", "/openai/v1/chat/completions", "max_completion_tokens", True),
+        (
+            "https://r.cognitiveservices.azure.com/openai/v1",
+            "/openai/v1/chat/completions",
+            "max_completion_tokens",
+            True,
+        ),
+        ("https://r.services.ai.azure.com/models", "/models/chat/completions", "max_tokens", True),
+        *(
+            (f"https://{host}/d{end}?api-version={version}", f"/d/chat/completions?api-version={version}", field, True)
+            for host, end, version, field in [
+                ("r.openai.azure.com", "/", "2024-10-21", "max_completion_tokens"),
+                ("r.openai.azure.com", "/chat/completions", "preview", "max_completion_tokens"),
+                ("r.openai.azure.com", "", "2024-08-01-preview", "max_tokens"),
+                ("gateway.example", "", "2025-01-01-preview", "max_completion_tokens"),
+            ]
+        ),
+    ],
+)
+def test_each_provider_is_asked_in_its_own_way(chat, monkeypatch, base_url, url, field, azure_key):
+    requests = []
+    nowhere = httpx.MockTransport(
+        lambda request: requests.append(request) or httpx.Response(200, json=completion("{}"))
+    )
+    monkeypatch.setattr(httpx, "AsyncClient", partial(httpx.AsyncClient, transport=nowhere))
+    for key in (KEY, "eyJ0.made.up"):
+        assert answers(nest, chat(base_url=base_url, api_key=key), service())[0].fact_type == "done"
+    with_key, with_token = requests
+    assert with_key.url.raw_path.decode() == url
+    assert [name for name in json.loads(with_key.content) if name.startswith("max_")] == [field]
+    assert with_key.headers.get("api-key") == (KEY if azure_key else None)
+    assert (with_token.headers["Authorization"], "api-key" in with_token.headers) == ("Bearer eyJ0.made.up", False)
+
+
 def test_a_response_past_the_limit_is_a_failure(server, chat):
     server.replies(b" " * (17 << 20))
     assert "limit of 16 MiB" in reason(answers(nest, chat(), winding()))
@@ -147,7 +235,7 @@ def test_a_server_on_loopback_is_not_reached_through_a_proxy(server, chat, monke
 
 
 def test_a_dropped_or_refused_connection_is_a_failure(server, chat):
-    server.script = lambda handler: None
+    server.script = lambda handler: handler.hang_up()
     assert "RemoteProtocolError" in reason(answers(nest, chat(), winding()))
     assert len(server.requests) == 1
     with socket.socket() as deaf:  # bound, so the port is ours, but not listening
@@ -214,8 +302,10 @@ def test_a_cancelled_wait_loses_no_place(handed_over):
         (200, completion(f"you sent {KEY}")),
         (200, completion(json.dumps({"state": KEY, "grade": 1}).replace("/", "\\/"))),
         (200, completion(ANSWER, reasoning=KEY)),
+        (200, completion(ANSWER, KEY)),
+        (400, {"error": {"message": "upstream", "metadata": {"raw": json.dumps([KEY]).replace("/", "\\u002f")}}}),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_an_echoed_credential_stays_off_the_log(server, chat, status, body):
     server.replies(body, status)
@@ -246,7 +336,10 @@ def test_a_server_that_needs_no_credential_is_sent_none(server, chat, monkeypatc
         {"base_url": "http://me:made-up@127.0.0.1"},
         {"base_url": "http://127.0.0.1/?key=made-up"},
         {"api_key_env": KEY},
+        {"base_url": "http://127.0.0.1/?api-version=1&key=made-up"},
         {"max_tokens": 0},
+        {"retries": -1},
+        {"retries": True},
         {"max_in_flight": None},
         {"claims": "service.request"},
         {"claims": ["other"]},
@@ -273,7 +366,7 @@ def test_a_record_configures_the_controller_and_its_pickle_holds_no_key(server, 
 
 
 def test_a_record_reports_every_fault_and_has_no_default_endpoint(tmp_path):
-    text = RECORD.replace("base_url: {url}/", f"api_key: {KEY}").replace("retries: 0", "retries: 2").format()
+    text = RECORD.replace("base_url: {url}/", f"api_key: {KEY}").replace("retries: 0", "retries: -1").format()
     (tmp_path / "record.yaml").write_text(text)
     with pytest.raises(nest.PipelineError) as raised:
         nest.load_controller(tmp_path / "record.yaml")

@@ -1,0 +1,23 @@
+"""Whether a failed call may have had its effect all the same, as its `service.failed` tells (ruling 36)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+IN_DOUBT = "inDoubt"
+
+# These reasons say so themselves, in every stored log, and go without the member.
+_REASONS_IN_DOUBT = (
+    "abandoned with its outcome unknown",
+    "no answer within ",
+    "the result must be a JSON object, not ",
+    "the result violates the declared schema: ",
+    "cannot unfold",
+)
+
+
+def may_have_worked(failed: Mapping[str, Any]) -> bool:
+    """Whether the `data` of a `service.failed` tells of anything but a service's own refusal."""
+    reason = failed.get("reason")
+    return failed.get(IN_DOUBT) is True or (isinstance(reason, str) and reason.startswith(_REASONS_IN_DOUBT))
