@@ -8,6 +8,7 @@ from .batch.report import BatchReport as BatchReport
 from .controllers.chat import ChatController as ChatController
 from .controllers.function_host import FunctionHost as FunctionHost
 from .controllers.function_host import Intention as Intention
+from .controllers.hosted import hosted as hosted
 from .controllers.protocol import Controller as Controller
 from .controllers.record import load_controller as load_controller
 from .controllers.stub import InferenceStub as InferenceStub

@@ -75,12 +75,14 @@ def refuse_unanswerable(pipeline: Pipeline, controllers: list[Controller]) -> No
 def _functions_of(module: ModuleType, instructions: tuple[str, ...]) -> Mapping[str, Callable[..., Any]]:
     """Its mapping `FUNCTIONS`, or else its own public functions that an instruction names.
 
-    What a module merely imports is not offered, so a pipeline cannot reach it.
+    What a module merely imports is not offered, so a pipeline cannot reach it, unless it is `hosted`.
     """
+    from ..controllers.hosted import Hosted
+
     members = vars(module)
     if "FUNCTIONS" in members:
         return members["FUNCTIONS"]  # type: ignore[no-any-return]
-    exported = members.get("__all__", ())
+    exported = {*members.get("__all__", ()), *(name for name in instructions if isinstance(members.get(name), Hosted))}
     return {
         name: members[name]
         for name in instructions

@@ -20,7 +20,7 @@ from .endpoint import Endpoint
 from .prompts import Prompt, service_prompt, winding_prompt
 from .protocol import INFERENCE_REQUEST
 from .publication import failure, publish, reasoning, respond
-from .replies import Reply, Response, Unusable
+from .replies import Completion, Response, Unusable
 from .retries import Backoff
 from .turnstile import Turnstile
 
@@ -105,7 +105,9 @@ class ChatController:
     async def aclose(self) -> None:
         await self._connections.close_idle()
 
-    async def _ask(self, intention: WaveTuple, headers: dict[str, str], body: bytes, tokens: Counter[str]) -> Reply:
+    async def _ask(
+        self, intention: WaveTuple, headers: dict[str, str], body: bytes, tokens: Counter[str]
+    ) -> Completion:
         """Add what each attempt spends to `tokens`. A request keeps its place between attempts."""
         backoff = Backoff(intention, self.settings.retries, FIRST_PAUSE_SECONDS)
         async with self._turnstile:
@@ -165,7 +167,7 @@ class ChatController:
             }
         )
 
-    def _refuse_echo(self, reply: Reply) -> None:
+    def _refuse_echo(self, reply: Completion) -> None:
         if len(self._key) >= SHORTEST_SECRET and self._key in spell(reply.answer).decode() + reply.reasoning:
             raise Unusable("the reply repeats the credential, so it is kept off the log")
 

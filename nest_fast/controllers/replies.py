@@ -47,7 +47,7 @@ class Unusable(Exception):
         self.retry_after = retry_after  # the seconds that the server asked for, or 0
 
 
-class Reply(NamedTuple):
+class Completion(NamedTuple):
     answer: dict[str, Any]
     reasoning: str
 
@@ -64,14 +64,14 @@ class Response:
         counts = {name: _member(self._envelope, "usage", *path, name) for name, path in _TOKENS.items()}
         return {name: count for name, count in counts.items() if type(count) is int and 0 <= count < 1 << 40}
 
-    def reply(self, max_tokens: int) -> Reply:
+    def reply(self, max_tokens: int) -> Completion:
         choice = self._choice()
         _check_whole(choice.get("finish_reason"), self.tokens().get("completion_tokens", 0), max_tokens)
         message = choice["message"]
         thinking_parts, content = _content(message)
         thinking, text = _split_thinking(content)
         given = (*map(message.get, ("reasoning", "reasoning_content", "reasoning_details")), thinking_parts, thinking)
-        return Reply(_json_object(text), next((each for each in map(_thought, given) if each.strip()), ""))
+        return Completion(_json_object(text), next((each for each in map(_thought, given) if each.strip()), ""))
 
     def _choice(self) -> dict[str, Any]:
         choices = _member(self._envelope, "choices")

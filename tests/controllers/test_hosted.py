@@ -14,7 +14,7 @@ from nest_fast.controllers.protocol import GIVEN_UP, ON_RETRY
 from nest_fast.controllers.publication import failure
 from nest_fast.controllers.retries import Backoff
 from nest_fast.rules.failures import may_have_worked
-from tests.commands import ENVIRONMENT, ROOT
+from tests.commands import ENVIRONMENT, ROOT, calls, start, write_jobs
 from tests.controllers.figures import answers, go, reason, service
 
 
@@ -227,3 +227,13 @@ def test_a_bad_option_is_refused_by_name(options):
 def test_an_option_needs_its_name():
     with pytest.raises(TypeError, match="options by name"):
         hosted(5)
+
+
+def test_a_batch_retries_an_imported_function_that_the_module_hosts(core_name, tmp_path):
+    write_jobs(tmp_path, 2)
+    (tmp_path / "trap-1").write_text("raise")
+    (tmp_path / "served.py").write_text("import jobs, nest_fast\nwork = nest_fast.hosted(jobs.work, retries=1)")
+    arguments = ("--facts", "jobs.jsonl", "--functions", "served.py", "--out", "runs", "--engine", core_name)
+    with start("batch", "jobs.yaml", *arguments, cwd=tmp_path) as batch:
+        _, said = batch.communicate()
+    assert (batch.returncode, calls(tmp_path)) == (0, [0, 1, 1]), said
