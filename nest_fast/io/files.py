@@ -15,16 +15,16 @@ RESERVE_BYTES = 256 << 20  # left free on a disk; on a small one, a hundredth of
 
 
 @contextmanager
-def replacing(path: str, *, draft: str | None = None, sync: bool = True) -> Iterator[int]:
-    """A descriptor for the file's next content, which takes its place whole, in its mode, or not at all.
+def replacing(path: str, *, like: str | None = None, draft: str | None = None, sync: bool = True) -> Iterator[int]:
+    """A descriptor for the file's next content, which takes its place whole, or not at all.
 
+    It has the access of `like`, or else of the file that it replaces.
     A `draft` with a fixed name is for a file with one writer, who thereby clears what a crash left.
     """
     if draft is None:
         draft = os.path.join(os.path.dirname(path), f".nest-{os.urandom(8).hex()}.tmp")
     remove(draft)
-    mode = stat.S_IMODE(os.stat(path).st_mode) if os.path.exists(path) else 0o666
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    descriptor = open_like(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, like or path)
     try:
         yield descriptor
         if sync:
@@ -39,6 +39,27 @@ def replacing(path: str, *, draft: str | None = None, sync: bool = True) -> Iter
         sync_folder(path)
 
 
+def open_like(path: str, flags: int, like: str | None) -> int:
+    """`os.open`. A file that is still empty is given the mode, group and owner of the file `like`, if there is one."""
+    if like is None or not os.path.isfile(like):
+        return os.open(path, flags, 0o666)
+    model = os.stat(like)
+    mode = model.st_mode & 0o777
+    descriptor = os.open(path, flags, mode & stat.S_IRWXU)  # until its group is right
+    made = os.fstat(descriptor)
+    if not made.st_size:
+        try:
+            if made.st_gid != model.st_gid:
+                os.fchown(descriptor, -1, model.st_gid)
+        except OSError:
+            mode &= ~stat.S_IRWXG
+        with suppress(OSError):  # some file systems have no modes, and only the superuser may give a file away
+            os.fchmod(descriptor, mode)
+            if made.st_uid != model.st_uid:
+                os.fchown(descriptor, model.st_uid, -1)
+    return descriptor
+
+
 def remove(path: str) -> None:
     with suppress(FileNotFoundError):
         os.unlink(path)
@@ -51,10 +72,15 @@ def write_all(descriptor: int, data: bytes | memoryview) -> None:
 
 
 def sync_file(descriptor: int) -> None:
-    if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync stops at the drive's cache
-        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-    else:
-        os.fdatasync(descriptor)
+    if not hasattr(fcntl, "F_FULLFSYNC"):
+        return os.fdatasync(descriptor)
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # on macOS, fsync stops at the drive's cache
+    except OSError as error:
+        # Network and foreign file systems lack it. After a real failure, a second sync could falsely succeed.
+        if error.errno not in (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL, errno.ENOSYS):
+            raise
+        os.fsync(descriptor)
 
 
 def sync_folder(path: str) -> None:

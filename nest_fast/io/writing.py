@@ -6,11 +6,13 @@ import os
 import stat
 import threading
 from collections import deque
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Defect, LogExistsError
-from .files import is_device, lock, replacing, room_in, write_all
+from .files import is_device, replacing, room_in, write_all
+from .locks import locked
 from .threads import start_helper
 
 if TYPE_CHECKING:
@@ -21,21 +23,29 @@ THREADED_BYTES = 4 * PART_BYTES  # less is done before a second thread would hel
 
 
 def write_log(view: LogView, path: StrPath, overwrite: bool) -> None:
-    """Write and sync a whole file. A failure leaves no file behind, and an old one as it was."""
+    with durable_file(path, overwrite) as descriptor:
+        target = os.path.realpath(path)
+        if stat.S_ISREG(os.fstat(descriptor).st_mode) and view.wire_size > (room := room_in(os.path.dirname(target))):
+            raise no_room(view, target, room)
+        write_lines(view, descriptor)
+
+
+@contextmanager
+def durable_file(path: StrPath, overwrite: bool) -> Iterator[int]:
+    """A descriptor for a whole file, synced at the end. A failure leaves no file behind, and an old one as it was."""
     path = os.fspath(path)
     if is_device(path):
         with open(path, "wb", buffering=0) as device:
-            return write_lines(view, device.fileno())
+            yield device.fileno()
+        return
+    taken = LogExistsError(path, "pass overwrite=True, or choose another path")
     if os.path.lexists(path) and not overwrite:
-        raise LogExistsError(path, "pass overwrite=True, or choose another path")
+        raise taken
     path = os.path.realpath(path)
-    room = room_in(os.path.dirname(path))
-    if view.wire_size > room:
-        raise no_room(view, path, room)
-    with ExitStack() as stack:
-        if os.path.exists(path):
-            lock(stack.enter_context(open(path, "rb")).fileno(), path)
-        write_lines(view, stack.enter_context(replacing(path)))
+    with locked(path) if os.path.exists(path) else nullcontext(), replacing(path) as descriptor:
+        yield descriptor
+        if os.path.lexists(path) and not overwrite:  # it was made meanwhile
+            raise taken
 
 
 def write_lines(view: Rows[Any], descriptor: int) -> None:

@@ -44,6 +44,7 @@ class Machine:
 
     `store` is a new file that keeps the log; `sync=False` leaves syncing it to the system. With `resume`,
     a log that is there is carried on: `recovery` says what was found, and `unanswered` what becomes of it.
+    If another machine has the log, `wait` is how many seconds to wait for it; True is for ever.
     `max_in_flight` bounds asynchronous discharges: by default `feed` has 256 at once, and `settle` all.
     """
 
@@ -74,6 +75,7 @@ class Machine:
         sync: bool = True,
         max_in_flight: int | None = None,
         resume: bool = False,
+        wait: float = 0,
         unanswered: Unanswered = "keep",
     ) -> None:
         if max_in_flight is not None and max_in_flight < 1:
@@ -103,7 +105,7 @@ class Machine:
         else:
             from ..store.opening import Opening
 
-            with Opening(self.core, store, pipeline, resume=resume) as opening:
+            with Opening(self.core, store, pipeline, resume=resume, wait=wait) as opening:
                 scratch, history = opening.files.scratch, opening.history
                 self.engine = self.core.Engine(
                     programme, processors, strategies, integrator, claims, loop_limit, scratch, history

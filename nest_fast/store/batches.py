@@ -12,19 +12,20 @@ from struct import Struct
 from typing import TYPE_CHECKING
 from zlib import crc32
 
-from ..io.files import sync_file, sync_folder, write_all
+from ..io.files import open_like, sync_file, sync_folder, write_all
 
 if TYPE_CHECKING:
     from ..protocol import Log
+    from .files import Files
 
 # First offset, count of tuples, and the checksum of the first line, which ties a note to its own log.
 # Sixteen bytes never straddle two sectors.
 NOTE = Struct("<QII")
 
 
-def note_batches(path: str, log: Log, batches: Iterable[tuple[int, int]], *, sync: bool) -> None:
+def note_batches(files: Files, log: Log, batches: Iterable[tuple[int, int]], *, sync: bool) -> None:
     notes = b"".join(NOTE.pack(start, stop - start, crc32(log[start].to_json())) for start, stop in batches)
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+    descriptor = open_like(files.batches, os.O_WRONLY | os.O_CREAT, files.log)
     try:
         size = os.fstat(descriptor).st_size
         os.lseek(descriptor, size - size % NOTE.size, os.SEEK_SET)
@@ -32,7 +33,7 @@ def note_batches(path: str, log: Log, batches: Iterable[tuple[int, int]], *, syn
         if sync:
             sync_file(descriptor)
             if not size:
-                sync_folder(path)
+                sync_folder(files.batches)
     finally:
         os.close(descriptor)
 

@@ -1,14 +1,19 @@
-"""The files of one stored log, and how the log itself is opened."""
+"""The files of one stored log."""
 
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, NamedTuple
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..io.files import is_device, lock, remove
+from ..io.files import is_device, remove, replacing
+from ..io.locks import locked
+from .identity import stamped_identity
 
 if TYPE_CHECKING:
     from ..protocol import StrPath
+
+MOST_SIDECAR_BYTES = 1 << 20  # a larger file is no sidecar of ours
 
 
 class Files(NamedTuple):
@@ -35,35 +40,59 @@ class Files(NamedTuple):
         return os.path.basename(self.log).removesuffix(".jsonl")
 
     @property
+    def sources(self) -> str:
+        return f"{self.batches.removesuffix('.batches')}.sources"
+
+    @property
     def sidecar(self) -> str:
-        return os.path.join(self.folder, f"{self.name}.meta.json")
+        """Every name that ends in `.meta.json` is that of some `.jsonl` file's sidecar."""
+        return os.path.join(self.folder, f"{self.name}{'.' if self.log.endswith('.jsonl') else '-'}meta.json")
 
     @property
     def sidecar_draft(self) -> str:
         """Always the same, so that the next writer clears what a crash left."""
-        return os.path.join(self.folder, f"{self.name}.meta.tmp")
+        return f"{self.sidecar.removesuffix('.json')}.tmp"
 
-    def open_locked(self, flags: int) -> int:
-        """A descriptor of the log, as its one writer."""
-        while True:
-            descriptor = os.open(self.log, flags, 0o666)
-            try:
-                lock(descriptor, self.log)
-                # The holder before us may have replaced the file between our open and our lock.
-                if os.path.samestat(os.fstat(descriptor), os.stat(self.log)):
-                    return descriptor
-            except BaseException:
-                os.close(descriptor)
-                raise
-            os.close(descriptor)
+    def read_sidecar(self) -> dict[str, Any]:
+        """Its members; none if it is missing or damaged."""
+        import json
+
+        try:
+            with open(self.sidecar, "rb") as file:
+                members = json.loads(file.read(MOST_SIDECAR_BYTES))
+        except (OSError, ValueError, RecursionError):
+            return {}
+        return members if isinstance(members, dict) else {}
+
+    def part_sidecars(self) -> None:
+        """Version 0.1 called the sidecars of both `x` and `x.jsonl` `x.meta.json`. If that is of `x`, rename it."""
+        bare = Files.of(os.path.join(self.folder, self.name))
+        usual = Files.of(f"{bare.log}.jsonl")
+        if not _holds_data(bare.log) or os.path.lexists(bare.sidecar) or not os.path.isfile(usual.sidecar):
+            return
+        described, stamped = usual.read_sidecar().get("logId"), stamped_identity(bare.log)
+        if _holds_data(usual.log):
+            is_of_bare = stamped is not None and stamped == described != stamped_identity(usual.log)
+        else:
+            is_of_bare = described is not None and stamped in (None, described)
+        if is_of_bare:
+            with suppress(FileNotFoundError):  # the other log's writer was quicker
+                os.replace(usual.sidecar, bare.sidecar)
 
 
 def remove_log(path: StrPath) -> None:
-    """Remove a log that no machine is writing, with its sidecar and side file."""
+    """Remove a log that no machine is writing, with the files that describe it.
+
+    An empty file takes its place, to hand its mode on to the next log.
+    """
     files = Files.of(path)
-    descriptor = files.open_locked(os.O_RDONLY | os.O_CREAT)
-    try:
-        for each in (files.sidecar, files.sidecar_draft, files.batches, files.log):
+    with locked(files.log, os.O_CREAT):
+        files.part_sidecars()
+        for each in (files.sidecar, files.sidecar_draft, files.batches, files.sources):
             remove(each)
-    finally:
-        os.close(descriptor)
+        with replacing(files.log):
+            pass
+
+
+def _holds_data(path: str) -> bool:
+    return os.path.isfile(path) and os.path.getsize(path) > 0

@@ -19,12 +19,16 @@ def stamp_identity(descriptor: int, identity: str) -> None:
         os.setxattr(descriptor, ATTRIBUTE, identity.encode())
 
 
+def stamped_identity(file: int | str) -> str | None:
+    try:
+        return os.getxattr(file, ATTRIBUTE).decode()
+    except (OSError, AttributeError, UnicodeDecodeError):
+        return None
+
+
 def find_identity(descriptor: int, sidecar: dict[str, Any], tuples: int) -> tuple[str, bool]:
     """The identity to carry on with, and whether it is known to be the one that the log had."""
-    stamped = None
-    with suppress(OSError, AttributeError, UnicodeDecodeError):
-        stamped = os.getxattr(descriptor, ATTRIBUTE).decode()
-    described = sidecar.get("logId")
+    stamped, described = stamped_identity(descriptor), sidecar.get("logId")
     if not described or not isinstance(described, str):
         return stamped or new_identity(), bool(stamped)
     if not stamped or stamped == described:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from ..errors import Defect, LogExistsError, UsageError
 from ..io.files import is_device
+from ..io.locks import close_locked, open_locked
 from .files import Files
 from .identity import find_identity, new_identity
-from .sidecar import Sidecar, read_sidecar
+from .sidecar import Sidecar
 from .store import Store
 
 if TYPE_CHECKING:
@@ -27,9 +28,13 @@ class Recovery(NamedTuple):
 
 
 class Opening:
-    """Holds the history that is whole in a log, and its lock. No file is made or changed until `finish`."""
+    """Holds the history that is whole in a log, and its lock. No file's content changes until `finish`."""
 
-    def __init__(self, core: Core, path: StrPath, pipeline: Pipeline | None, *, resume: bool) -> None:
+    def __init__(self, core: Core, path: StrPath, pipeline: Pipeline | None, *, resume: bool, wait: float) -> None:
+        """`wait` is how many seconds another machine may take to let go of the log. True is for ever."""
+        if not isinstance(wait, (int, float)) or not wait >= 0:
+            raise ValueError(f"wait must be a number of seconds, or True to wait for ever, not {wait!r}")
+        self._wait = float("inf") if wait is True else wait
         self.files = Files.of(path)
         self.history: Log | None = None
         self._pipeline = pipeline
@@ -37,7 +42,7 @@ class Opening:
         self._untouched = True
         self._found = resume and os.path.exists(self.files.log)
         self._length = self._size = 0  # of the history, in tuples and in bytes
-        if self._found:
+        if self._found or (resume and wait):  # a rival may be making the file just now
             try:
                 self._read_history(core)
             except BaseException as error:
@@ -49,7 +54,7 @@ class Opening:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self._descriptor >= 0:
-            os.close(self._descriptor)
+            close_locked(self._descriptor)
         if isinstance(error, Defect) and self._found and self._untouched:
             error.add_note(f"{self.files.log} was not resumed, and is as it was")
 
@@ -60,10 +65,12 @@ class Opening:
         from .tail import start_of_last_lines, whole_length
 
         files, pipeline = self.files, self._pipeline
-        if is_device(files.log) or is_gzip(files.log):
+        if self._found and (is_device(files.log) or is_gzip(files.log)):
             raise UsageError(f"{files.log} cannot be resumed: only a plain, uncompressed file can be appended to")
-        self._descriptor = files.open_locked(os.O_RDWR)
-        self._earlier = read_sidecar(files)
+        self._descriptor = open_locked(files.log, os.O_RDWR | (0 if self._found else os.O_CREAT), wait=self._wait)
+        self._found = self._found or os.fstat(self._descriptor).st_size > 0
+        files.part_sidecars()
+        self._earlier = files.read_sidecar()
         log = read_log(core, files.log, scratch=files.folder)
         size = os.fstat(self._descriptor).st_size - len(log.torn_tail)
         length = whole_length(files, log)
@@ -83,9 +90,10 @@ class Opening:
         files, length, log = self.files, self._length, engine.log
         earlier = self._earlier if length else {}
         identity, kept = find_identity(self._descriptor, earlier, length) if length else (new_identity(), True)
-        set_aside = self._cut_back() if self._found else self._create()
+        set_aside = self._cut_back() if self._descriptor >= 0 else self._create()
         sidecar = Sidecar(files, identity, self._pipeline, earlier)
-        store = Store(os.dup(self._descriptor), files, engine, sidecar, sync=sync, tuples=length)
+        descriptor, self._descriptor = self._descriptor, -1
+        store = Store(descriptor, files, engine, sidecar, sync=sync, tuples=length)
         store.begin(len(self._pipeline.records) if self._pipeline and not length else 0)
         if not self._found:
             return store, None
@@ -96,9 +104,10 @@ class Opening:
         if is_device(self.files.log):
             self._descriptor = os.open(self.files.log, os.O_WRONLY)
         else:
-            self._descriptor = self.files.open_locked(os.O_WRONLY | os.O_CREAT)
+            self._descriptor = open_locked(self.files.log, os.O_WRONLY | os.O_CREAT, wait=self._wait)
             if os.fstat(self._descriptor).st_size:
                 raise LogExistsError(self.files.log, "resume it, or choose another path")
+            self.files.part_sidecars()
         return None
 
     def _cut_back(self) -> str | None:

@@ -12,20 +12,6 @@ if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
     from ..protocol import Engine
 
-MOST_BYTES = 1 << 20  # a larger file is no sidecar of ours
-
-
-def read_sidecar(files: Files) -> dict[str, Any]:
-    """Its members; none if it is missing or damaged."""
-    import json
-
-    try:
-        with open(files.sidecar, "rb") as file:
-            members = json.loads(file.read(MOST_BYTES))
-    except (OSError, ValueError, RecursionError):
-        return {}
-    return members if isinstance(members, dict) else {}
-
 
 class Sidecar:
     """Describes one log. `earlier` is what was said of it before a resume."""
@@ -56,7 +42,8 @@ class Sidecar:
         if defect is not None:
             members["defect"] = defect
         members.update(tuples=tuples, failures=counters.failures, unanswered=counters.unanswered)
-        with replacing(self._files.sidecar, draft=self._files.sidecar_draft, sync=sync) as descriptor:
+        files = self._files
+        with replacing(files.sidecar, like=files.log, draft=files.sidecar_draft, sync=sync) as descriptor:
             write_all(descriptor, json.dumps(members, indent=2).encode() + b"\n")
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from ..errors import Defect, EmissionError
 from ..io.files import is_device, remove, room_in, sync_file
+from ..io.locks import close_locked
 from ..io.writing import LineWriter, no_room, write_lines
 from ..rules import defects
 from .batches import note_batches
@@ -185,7 +186,7 @@ class Store:
         length = len(self._log)
         batches = [batch for batch in self._batches[:] if batch[1] <= length]
         if batches and self._regular:
-            note_batches(self._files.batches, self._log, batches, sync=self._sync)
+            note_batches(self._files, self._log, batches, sync=self._sync)
         del self._batches[: len(batches)]
 
     def _hand_over(self, writer: LineWriter, stop: int) -> None:
@@ -248,7 +249,7 @@ class Store:
     def _release(self) -> None:
         descriptor, self._descriptor = self._descriptor, -1
         if descriptor >= 0:
-            os.close(descriptor)
+            close_locked(descriptor)
 
     __del__ = _release  # a machine that is dropped unclosed gives up its lock, as a dead process would
 

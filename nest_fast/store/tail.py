@@ -7,7 +7,7 @@ import os
 from itertools import count
 from typing import TYPE_CHECKING
 
-from ..io.files import sync_file, sync_folder, write_all
+from ..io.files import open_like, sync_file, sync_folder, write_all
 from ..io.writing import PART_BYTES
 from ..readings.vocabulary import DOMAIN_FACT, KNOT_DEFINED, SERVICE_REQUEST, member, stamp_of
 from .batches import start_of_cut_batch
@@ -69,7 +69,7 @@ def cut_back(descriptor: int, files: Files, size: int) -> str | None:
 
 def _copy_rest(descriptor: int, files: Files, position: int) -> str:
     path = next(name for number in count(1) if not os.path.lexists(name := f"{files.log}.torn-{number}"))
-    with open(path, "xb", buffering=0) as copy:
+    with open(path, "xb", buffering=0, opener=lambda name, flags: open_like(name, flags, files.log)) as copy:
         while block := os.pread(descriptor, PART_BYTES, position):
             write_all(copy.fileno(), block)
             position += len(block)

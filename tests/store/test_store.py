@@ -108,7 +108,7 @@ def test_a_log_has_one_writer_and_is_never_overwritten(nest, path):
         nest.Machine(store=path)
     assert (path.read_bytes(), sidecar(path)) == (machine.log.to_jsonl(), described)
     remove_log(path)
-    assert not os.listdir(path.parent)
+    assert (os.listdir(path.parent), path.read_bytes()) == ([path.name], b"")
 
 
 @pytest.mark.parametrize("fault", ["full", "sync"])

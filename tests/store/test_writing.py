@@ -53,6 +53,12 @@ def test_a_file_is_replaced_only_when_asked(nest, log, tmp_path):
     assert os.listdir(tmp_path) == ["out.jsonl"]
 
 
+def test_a_file_that_is_made_during_the_write_is_not_replaced(tmp_path):
+    with pytest.raises(FileExistsError), writing.durable_file(tmp_path / "out.jsonl", False):
+        (tmp_path / "out.jsonl").write_text("mine")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
 def test_a_log_that_a_machine_is_writing_is_not_replaced(nest, log, tmp_path):
     with nest.Machine(store=tmp_path / "run.jsonl"), pytest.raises(nest.UsageError, match="locked"):
         log.write(tmp_path / "run.jsonl", overwrite=True)
