@@ -16,7 +16,7 @@ from cython.operator cimport dereference, preincrement
 from libc.math cimport fabs, isfinite, signbit
 from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc, realloc
-from libc.string cimport memchr, memcmp, memcpy, memset
+from libc.string cimport memchr, memcmp, memcpy, memmove, memset
 from libcpp.algorithm cimport find, lower_bound, sort, unique
 from libcpp.deque cimport deque
 from libcpp.unordered_map cimport unordered_map
@@ -31,8 +31,8 @@ from borrowed cimport (
 from intrinsics cimport (
     add_atomically, advise_huge_pages, bits_between, bits_equal, bracket_bits, first_not_plain_ascii,
     first_quote_or_backslash, first_to_escape, fold_multiply, forbid, leading_zeros, load8, load_acquire, map_private,
-    map_scratch_file, parse_double, permit, prefault, prefetch, prepare_to_throw, put_literal, put_scientific,
-    put_unsigned, short_escape_bits, starts_with, store_release, trailing_zeros, within_page,
+    map_scratch_file, parse_double, permit, prefault, prefetch, prepare_to_throw, put_literal,
+    put_shortest, put_unsigned, short_escape_bits, starts_with, store_release, trailing_zeros, within_page,
 )
 
 import os
@@ -50,9 +50,10 @@ from nest_fast.rules.records import EmitSpec, InvalidRecord, parse_descriptor, p
 from nest_fast.core_types import (
     COLUMN_TYPES, KINDS, BlockReport, Columns, Correlation, Counters, LineFault, OpenState, Survey,
 )
-from nest_fast.rules.indexing import index_in, indexes_from
+from nest_fast.rules.indexing import checked_key, index_in, indexes_from, wanted_keys, wanted_kinds, wanted_types
+from nest_fast.rules.numbers import LongDecimal
 from nest_fast.rules.processor_laps import ProcessorStations
-from nest_fast.rules.values import TOO_LARGE, ArrayHandle, plain_value
+from nest_fast.rules.values import TOO_LARGE, ArrayHandle, ObjectHandle, json_form, plain_value
 
 cdef int MAX_DEPTH = limits.MAX_DEPTH
 cdef size_t MAX_TUPLE_BYTES = limits.MAX_TUPLE_BYTES

@@ -84,8 +84,8 @@ static inline uint64_t fold_multiply(uint64_t a, uint64_t b) {
 #define add_atomically(at, value) __atomic_add_fetch(at, value, __ATOMIC_RELAXED)
 
 static inline char *put_unsigned(char *out, uint64_t n) { return std::to_chars(out, out + 20, n).ptr; }
-static inline char *put_scientific(char *out, double x) {
-    return std::to_chars(out, out + 32, x, std::chars_format::scientific).ptr;
+static inline char *put_shortest(char *out, double x, bool plain) {
+    return std::to_chars(out, out + 31, x, plain ? std::chars_format::fixed : std::chars_format::scientific).ptr;
 }
 static inline bool parse_double(const char *start, const char *end, double *x) {
 #if defined(__cpp_lib_to_chars)

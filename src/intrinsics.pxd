@@ -23,7 +23,7 @@ cdef extern from "intrinsics.h" nogil:
     size_t add_atomically(size_t* at, size_t value)
 
     char* put_unsigned(char* out, uint64_t n)
-    char* put_scientific(char* out, double x)
+    char* put_shortest(char* out, double x, bint plain)
     bint parse_double(const char* start, const char* end, double* x)
 
     void prepare_to_throw()

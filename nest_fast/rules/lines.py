@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from ..core_types import LineFormat
 from ..limits import MAX_DEPTH, MAX_INTEGER, MIN_INTEGER
 from .envelope import FACT, check_protocol, checked_envelope, fact
+from .numbers import read_decimal
 from .values import TOO_DEEP, Refusal, describe, quote
 
 _WHITE_SPACE = b" \t\r\n"
@@ -96,10 +97,10 @@ def is_too_deep_to_decode(line: bytes) -> bool:
 
 @cache
 def _decoder(stamped: bool) -> Callable[[str], Any]:
-    # Not orjson, which rounds an integer beyond 64 bits without a word.
     import json
 
-    return json.JSONDecoder(parse_int=_logged_integer if stamped else _integer, parse_constant=_no_constant).decode
+    parse_int = _logged_integer if stamped else _integer
+    return json.JSONDecoder(parse_int=parse_int, parse_float=read_decimal, parse_constant=_no_constant).decode
 
 
 def _integer(digits: str) -> int:
@@ -141,7 +142,7 @@ def _take_offset(members: dict[str, Any]) -> int:
         raise BadLine("$.offset: missing: each line of a log has an offset; is this a file of facts, to be run first?")
     offset = members.pop("offset")
     if type(offset) is not int or not 0 <= offset <= _MAX_OFFSET:
-        found = "one out of range" if type(offset) is int else offset if type(offset) is float else describe(offset)
+        found = "one out of range" if type(offset) is int else offset if isinstance(offset, float) else describe(offset)
         raise BadLine(f"$.offset: expected a non-negative integer, found {found}")
     return offset
 
@@ -174,7 +175,7 @@ def _fact_of_record(record: dict[str, Any], type_field: tuple[str, ...], line_fo
         return checked_envelope(fact(fact_type, record))
     key = _field(record, line_format.key_field, "--key-field")
     if type(key) is not str and type(key) is not int:
-        found = key if type(key) is float else describe(key)
+        found = key if isinstance(key, float) else describe(key)
         name = quote(".".join(line_format.key_field))
         raise BadLine(f"the key field {name} must be a string or an integer, found {found}")
     return checked_envelope(fact(fact_type, record, str(key)))

@@ -1,16 +1,18 @@
-"""Which Python values are JSON (rulings 1 and 3), and how one is spelled on the wire (ruling 2)."""
+"""Which Python values are JSON (rulings 1, 3 and 26), and how one is spelled on the wire (ruling 2)."""
 
 from __future__ import annotations
 
 import sys
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import Enum
 from itertools import accumulate
 from math import isfinite
 from operator import mul
 from typing import Any
 
 from ..limits import MAX_DEPTH, MAX_INTEGER, MAX_TUPLE_BYTES, MIN_INTEGER
+from .numbers import LongDecimal, read_decimal, spell_float
 
 TOO_DEEP = f"nested deeper than {MAX_DEPTH} levels"
 TOO_LARGE = f"larger than {MAX_TUPLE_BYTES >> 20} MiB when written"
@@ -23,6 +25,7 @@ _JSON_NAMES = {
     str: "a string",
     int: "a number",
     float: "a number",
+    LongDecimal: "a number",
     bool: "a boolean",
     type(None): "null",
 }
@@ -40,18 +43,28 @@ class Refusal(Exception):
         return f"{self.path}: {self.cause}"
 
 
+class ObjectHandle(Mapping[str, Any]):
+    """A read-only JSON object of either core."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def to_json(self) -> bytes:
+        """The wire spelling."""
+
+
 class ArrayHandle(Sequence[Any]):
     """A read-only JSON array of either core."""
 
     __slots__ = ()
 
     @abstractmethod
-    def to_list(self) -> list[Any]:
-        """A deep copy in plain values."""
+    def to_json(self) -> bytes:
+        """The wire spelling."""
 
 
 def plain_value(value: object, path: str = "$", depth: int = 0) -> Any:
-    """A copy of `value` in exact built-in types. `depth` levels of its payload lie above it."""
+    """A copy of `value` in exact built-in types and `LongDecimal`s. `depth` levels of its payload lie above it."""
     return measured_copy(value, path, depth)[0]
 
 
@@ -66,23 +79,65 @@ def measured_copy(value: object, path: str, depth: int) -> tuple[Any, int]:
         raise Refusal(path, TOO_LARGE) from None
 
 
-def _open_handle(handle: Any) -> Any:
-    return handle.to_list() if isinstance(handle, ArrayHandle) else handle.to_dict()
+def json_form(value: Any) -> Any:
+    """What a handle, a dataclass, a pydantic model or a common scalar stands for. Anything else is left as it is."""
+    if isinstance(value, (ObjectHandle, ArrayHandle)):
+        import json
+
+        return json.loads(value.to_json(), parse_float=read_decimal)
+    if isinstance(value, Enum):
+        return json_form(value.value)
+    if _is_a(value, "decimal", "Decimal"):
+        if not value.is_finite():
+            return float("nan" if value.is_nan() else "inf")
+        # Twenty-one digits are enough to be refused, and more would be slow to convert.
+        return int(str(value)[:22]) if value.as_tuple().exponent == 0 else read_decimal(str(value))
+    if (_is_a(value, "datetime", "date") or _is_a(value, "datetime", "time")) and value == value:  # pandas' NaT is not
+        return value.isoformat()
+    if _is_a(value, "uuid", "UUID"):
+        return str(value)
+    if _is_a(value, "pydantic.main", "BaseModel") and hasattr(value, "model_dump"):
+        try:
+            return value.model_dump(mode="json")
+        except ValueError as error:
+            raise Refusal("", f"{describe(value)} cannot be written as JSON: {error}") from None
+    if hasattr(type(value), "__dataclass_fields__"):
+        from dataclasses import fields
+
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    return value
 
 
-def spell(value: object, open_handle: Callable[[Any], Any] = _open_handle) -> bytes:
-    """The wire spelling of a plain value or a handle."""
-    import orjson
+def _is_a(value: object, module: str, name: str) -> bool:
+    """This imports nothing, since no value can exist before its class does."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
-    try:
-        return orjson.dumps(value, default=open_handle)
-    except TypeError as error:  # orjson wraps whatever `default` raises, Ctrl-C included
-        raise (error.__cause__ or error) from None
+
+def spell(value: object, open_other: Callable[[Any], Any] | None = None) -> bytes:
+    """The wire spelling of plain values and handles, or of what `open_other` makes plain."""
+    from json.encoder import encode_basestring
+
+    return _spelled(value, encode_basestring, open_other).encode()
+
+
+def _spelled(value: Any, quoted: Callable[[str], str], open_other: Callable[[Any], Any] | None) -> str:
+    if isinstance(value, str):
+        return quoted(value)
+    if isinstance(value, dict):
+        members = [f"{quoted(name)}:{_spelled(member, quoted, open_other)}" for name, member in value.items()]
+        return f"{{{','.join(members)}}}"
+    if value is None or value is True or value is False:
+        return "null" if value is None else "true" if value else "false"
+    if isinstance(value, (int, float)):
+        return int.__repr__(value) if isinstance(value, int) else spell_float(value)
+    if isinstance(value, (list, tuple)):
+        return f"[{','.join([_spelled(item, quoted, open_other) for item in value])}]"
+    return value.to_json().decode() if open_other is None else _spelled(open_other(value), quoted, open_other)
 
 
 def is_number(value: object) -> bool:
     """Whether a plain value is a JSON number, which a boolean is not."""
-    return type(value) is int or type(value) is float
+    return type(value) is int or isinstance(value, float)
 
 
 def describe(value: object) -> str:
@@ -123,10 +178,8 @@ class _Copier:
         if isinstance(value, int):
             return self._integer(int.__int__(value))
         if isinstance(value, float):
-            return self._float(float.__float__(value))
-        if isinstance(value, (dict, list, tuple, Mapping, ArrayHandle)):
-            return self._container(value, depth)
-        return self._numpy(value, depth)
+            return self._float(value if type(value) is LongDecimal else float.__float__(value))
+        return self._compound(value, depth)
 
     def _count(self, size: int) -> None:
         self.least_size += size
@@ -150,11 +203,11 @@ class _Copier:
     def _float(self, value: float) -> float:
         if not isfinite(value):
             raise Refusal("", f"{'NaN' if value != value else 'infinity'} is not JSON: a number must be finite")
-        self._count(3)
+        self._count(len(value.spelling) if type(value) is LongDecimal else 3)
         return value
 
-    def _container(self, value: Mapping[Any, Any] | Sequence[Any], depth: int) -> Any:
-        identity = id(value)
+    def _compound(self, original: object, depth: int) -> Any:
+        identity = id(original)
         if identity in self._copied:
             copied, size, levels, _ = self._copied[identity]
             if depth + levels <= MAX_DEPTH:  # else walk it again, to find the place that is too deep
@@ -163,6 +216,9 @@ class _Copier:
                 return copied
         if identity in self._open:
             raise Refusal("", "a cycle: this value contains itself")
+        value = original if type(original) in (dict, list, tuple) else json_form(original)
+        if not isinstance(value, (dict, list, tuple, Mapping)):
+            return self._numpy(value, depth) if value is original else self.copy(value, depth)
         if depth >= MAX_DEPTH:
             raise Refusal("", TOO_DEEP)
         size_before, deepest_before = self.least_size, self._deepest
@@ -171,7 +227,7 @@ class _Copier:
         self._open.add(identity)
         copied = self._members(value, depth + 1) if isinstance(value, Mapping) else self._items(value, depth + 1)
         self._open.remove(identity)
-        self._copied[identity] = (copied, self.least_size - size_before, self._deepest - depth, value)
+        self._copied[identity] = (copied, self.least_size - size_before, self._deepest - depth, original)
         self._deepest = max(self._deepest, deepest_before)
         return copied
 

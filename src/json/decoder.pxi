@@ -64,14 +64,13 @@ cdef str decode_name(const Text* name):
 
 cdef object decode_scalar(const char* start, size_t size):
     cdef const char* end = start + size
-    cdef double number = 0
+    cdef Value number = text_value(start, size, 0)
     if start[0] == c'"':
         return decode_string(start, size)
     if start[0] > c'9':
         return True if start[0] == c't' else False if start[0] == c'f' else None
     if not is_integer(start, end):
-        parse_double(start, end, &number)
-        return number
+        return double_of(&number)
     if start[0] == c'-':
         return <int64_t>(-parse_digits(start + 1, end))
     return parse_digits(start, end)

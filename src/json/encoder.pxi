@@ -1,6 +1,6 @@
 # Python values to wire spelling.
 #
-# Only the exact built-in types and our own handles are taken here, so no Python code runs and nothing
+# Only the exact built-in types and our own classes are taken here, so no Python code runs and nothing
 # can change underfoot. The rest is UNUSUAL: `plain_value` turns it into these, or words the error.
 #
 # Each `put_python` function writes at `out`, the end of the buffer, and returns the new end with room for
@@ -125,6 +125,8 @@ cdef char* put_python_other(Buffer buffer, char* out, PyObject* value, int level
         return put_literal(out, b"true")
     if <object>value is False:
         return put_literal(out, b"false")
+    if type(<object>value) is LongDecimal:
+        return put_long_decimal(buffer, out, (<object>value).spelling)
     if not isinstance(<object>value, Handle):
         return NULL
     cdef const Value* held = &(<Handle>value).value
@@ -132,6 +134,13 @@ cdef char* put_python_other(Buffer buffer, char* out, PyObject* value, int level
         return NULL
     deepest[0] = max(deepest[0], level + held.depth)
     return put_value(buffer.room_at(out, held.size), held)
+
+
+cdef char* put_long_decimal(Buffer buffer, char* out, str spelling) except? NULL:
+    cdef size_t size = len(spelling)
+    if is_past_limits(buffer, out + size, 0):
+        return NULL
+    return <char*>memcpy(buffer.room_at(out, size), ascii_data(<PyObject*>spelling), size) + size
 
 
 cdef Value keep_plain(Arena arena, object value, int level=0) except *:

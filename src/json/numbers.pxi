@@ -1,13 +1,11 @@
-# Numbers in their one wire spelling (ruling 2).
+# Numbers in their one wire spelling (rulings 2 and 26), which rules/numbers.py states.
 
 cdef enum NumberSpelling:
-    NUMBER_BYTES = 32  # room for any number
-    # No two decimals of this many digits are the same double, so each is its own shortest spelling.
-    EXACT_DIGITS = 15
-    # Floats are written without an exponent from 1e-5 to just under 1e16.
+    NUMBER_BYTES = 32  # room for any integer or float; a long decimal may be of any length
+    # Decimals are written without an exponent from 1e-5 to just under 1e16.
     LOWEST_PLAIN_EXPONENT = -5
     HIGHEST_PLAIN_EXPONENT = 15
-    MOST_DECIMALS = 21  # of a float that is written without one
+    HIGHEST_SAFE_EXPONENT = 307  # past this, a number may be too large for a float
 
 
 cdef inline bint is_digit(char byte) noexcept nogil:
@@ -44,76 +42,57 @@ cdef char* put_float(char* out, double number) noexcept nogil:
     number = fabs(number)
     if number == 0 or 1e-5 <= number < 1e9:
         millionths = <uint64_t>(number * 1e6 + 0.5)
-        if millionths / 1e6 == number:  # prices and measurements: at most EXACT_DIGITS, so no search
+        if millionths / 1e6 == number:  # prices and measurements; no two decimals of 15 digits are one double
             point = put_unsigned(out, millionths // 1000000)
             out = put_unsigned(point, 1000000 + millionths % 1000000)
             point[0] = c'.'
             while out > point + 2 and out[-1] == c'0':
                 out -= 1
             return out
-    return put_shortest(out, number)
+    if 1e-5 <= number < 1e16:
+        out = put_shortest(out, number, True)
+        return put_literal(out, b".0") if number == <double><int64_t>number else out
+    out = put_shortest(out, number, False)
+    if out[-2] == c'0' and out[-3] == c'-':  # C pads an exponent to two digits
+        out[-2] = out[-1]
+        return out - 1
+    return out
 
 
-cdef char* put_shortest(char* out, double number) noexcept nogil:
-    cdef char spelled[2 * NUMBER_BYTES]
-    cdef char* end = put_scientific(spelled, number)  # d[.ddd]e±dd[d]
-    cdef char* mark = end - 4 if end[-4] == c'e' else end - 5
-    cdef int exponent = parse_digits(mark + 2, end) * (-1 if mark[1] == c'-' else 1)
-    if exponent < LOWEST_PLAIN_EXPONENT or exponent > HIGHEST_PLAIN_EXPONENT:
-        memcpy(out, spelled, NUMBER_BYTES)
-        return put_unsigned(out + (mark + 2 - spelled), abs(exponent))
+cdef char* put_decimal(
+    char* out, const char* first, const char* point, const char* end, int64_t exponent
+) noexcept nogil:
+    """Unsigned digits, with `point` among them or at their `end`, times a power of ten. NULL if it may be too large.
 
-    cdef char* digits = spelled
-    if spelled[1] == c'.':
-        digits += 1
-        digits[0] = spelled[0]
-    cdef int count = mark - digits, whole = exponent + 1
-    if whole <= 0:
-        put_literal(out, b"0.0000")
-        memcpy(out + 2 - whole, digits, 17)
-        return out + 2 - whole + count
-    memset(mark, c'0', 17)
-    memcpy(out, digits, 16)
-    out[whole] = c'.'
-    memcpy(out + whole + 1, digits + whole, 16)
-    return out + max(count, whole + 1) + 1
-
-
-cdef uint64_t POWERS_OF_FIVE[MOST_DECIMALS + 1]
-cdef double POWERS_OF_TEN[MOST_DECIMALS + 1]
-POWERS_OF_FIVE[:] = [int("1" + "0" * power, 5) for power in range(MOST_DECIMALS + 1)]
-POWERS_OF_TEN[:] = [float(f"1e{power}") for power in range(MOST_DECIMALS + 1)]
-
-
-cdef bint is_shortest(const char* start, const char* point, const char* end) noexcept nogil:
-    """Whether a long decimal is certainly how `put_float` would write its double, at a fifth of the cost.
-
-    It is, if no decimal of its length is nearer to that double and no shorter one reads back as it. The
-    decimal is digits / 10**decimals and the double mantissa / 2**(shift + decimals), so over their common
-    denominator a last digit is worth 2**shift and a last bit 5**decimals. The products overflow, but their
-    difference is a few last bits, so it comes out exact.
+    This grows by less than NUMBER_BYTES.
     """
-    cdef size_t decimals = end - point - 1
-    cdef const char* first = start
-    while first[0] == c'0' or first[0] == c'.':
+    while first < end and (first[0] == c'0' or first == point):
         first += 1
-    if decimals > MOST_DECIMALS or end - first > 18:
-        return False
-    cdef uint64_t whole = parse_digits(start, point) * POWERS_OF_FIVE[decimals] << decimals
-    cdef uint64_t digits = whole + parse_digits(point + 1, end)
-    cdef double close = <int64_t>digits / POWERS_OF_TEN[decimals]
-    cdef uint64_t bits = load8(<const char*>&close), fraction = bits & 0xFFFFFFFFFFFFFULL
-    cdef int shift = 1075 - <int>(bits >> 52) - <int>decimals
-    if not 0 < shift < 56 or not 8 < fraction < 0xFFFFFFFFFFFF0ULL:  # next to a power of two, bits differ in worth
-        return False
-    cdef int64_t last_bit = POWERS_OF_FIVE[decimals], last_digit = <int64_t>1 << shift
-    cdef int64_t excess = <int64_t>((fraction | 1ULL << 52) * POWERS_OF_FIVE[decimals] - (digits << shift))
-    excess -= last_bit * ((2 * excess > last_bit) - (2 * excess < -last_bit))  # `close` may be one double off
-    cdef int64_t past_shorter = <int64_t>(digits % 10) * last_digit + excess
-    return (
-        2 * max(excess, -excess) < min(last_bit, last_digit)
-        and 2 * min(past_shorter, 10 * last_digit - past_shorter) > last_bit
-    )
+    if first == end:
+        return put_literal(out, b"0.0")
+    while end[-1] == c'0' or end - 1 == point:
+        end -= 1
+    exponent += point - first - (first < point)
+    if exponent > HIGHEST_SAFE_EXPONENT:
+        return NULL
+    cdef int64_t before = point - first if first < point < end else end - first
+    cdef int64_t count = end - first - (first < point < end)
+    cdef bint plain = LOWEST_PLAIN_EXPONENT <= exponent and (exponent <= HIGHEST_PLAIN_EXPONENT or exponent < count - 1)
+    cdef int64_t whole = exponent + 1 if plain else 1
+    if whole <= 0:
+        out = put_literal(out, b"0.0000") - 4 - whole
+    memcpy(out, first, before)
+    memcpy(out + before, point + 1, count - before)
+    if 0 < whole < count:
+        memmove(out + whole + 1, out + whole, count - whole)
+        out[whole] = c'.'
+        count += 1
+    elif whole >= count and plain:
+        memset(out + count, c'0', whole - count)
+        return put_literal(out + whole, b".0")
+    if plain:
+        return out + count
+    return put_integer(put_literal(out + count, b"e+") - (exponent < 0), exponent)
 
 
 cdef inline uint64_t parse_digits(const char* at, const char* end) noexcept nogil:
@@ -144,6 +123,7 @@ cdef inline bint fits_64_bits(const char* digits, size_t count, bint negative) n
 
 
 cdef inline double double_of(const Value* number) noexcept nogil:
-    cdef double result = 0
+    """The nearest float, which is what a long decimal reads and compares as."""
+    cdef double result = -0.0 if (<const char*>number.at)[0] == c'-' else 0.0  # left so by an underflow
     parse_double(<const char*>number.at, <const char*>number.at + number.size, &result)
     return result

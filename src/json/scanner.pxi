@@ -170,24 +170,29 @@ cdef inline Scan scan_number(Scanner* scanner, const char* start, char* out) noe
             if negative and digits[0] == c'0':
                 return Scan(end, put_literal(out, b"0"))
             return Scan(end, out + (end - start)) if fits_64_bits(digits, end - digits, negative) else declined()
-        if (end[-1] != c'0' or end == point + 2) and not starts_with(digits, b"0.00000"):
-            if end - digits <= EXACT_DIGITS + 1 or is_shortest(digits, point, end):
+        if end[-1] != c'0' or (end == point + 2 and point - digits <= HIGHEST_PLAIN_EXPONENT + 1):
+            if end - start <= NUMBER_BYTES and not starts_with(digits, b"0.00000"):
                 return Scan(end, out + (end - start))
-    return respell_float(scanner, start, end, out)
+    return respell_decimal(scanner, digits, point, end, out + negative)
 
 
-cdef Scan respell_float(Scanner* scanner, const char* start, const char* end, char* out) noexcept nogil:
+cdef Scan respell_decimal(
+    Scanner* scanner, const char* digits, const char* point, const char* end, char* out
+) noexcept nogil:
     """`end` is where its exponent would begin."""
-    cdef const char* exponent
-    cdef double number
+    cdef const char* power
+    cdef const char* after = end
+    cdef int64_t exponent = 0
     if end[0] | 0x20 == c'e':
-        exponent = end + 1 + (end[1] == c'+' or end[1] == c'-')
-        end = skip_digits(exponent)
-        if end == exponent:
+        power = end + 1 + (end[1] == c'+' or end[1] == c'-')
+        after = skip_digits(power)
+        if not 0 < after - power < 8:
             return declined()
-    if scanner.out_end - out < scanner.source_end - end + NUMBER_BYTES or not parse_double(start, end, &number):
+        exponent = <int64_t>parse_digits(power, after) * (-1 if end[1] == c'-' else 1)
+    if scanner.out_end - out < scanner.source_end - digits + NUMBER_BYTES:
         return declined()
-    return Scan(end, put_float(out, number))
+    out = put_decimal(out, digits, point, end, exponent)
+    return declined() if out == NULL else Scan(after, out)
 
 
 cdef inline Scan scan_value(Scanner* scanner, const char* source, char* out, int level) noexcept nogil:

@@ -19,7 +19,7 @@ cdef class Handle:
         return f"{type(self).__name__}({decode(&self.value)!r})"
 
     def __reduce__(self):
-        return _restore_handle, (decode(&self.value),)
+        return _restore_handle, (json_form(self),)
 
     def to_json(self):
         """The wire spelling."""
@@ -254,7 +254,7 @@ cdef class WaveTuple:
         return "WaveTuple(offset={offset}, kind={kind!r}, key={key!r}, payload={payload!r})".format(**self.to_dict())
 
     def __reduce__(self):
-        return _restore_tuple, (self.to_dict(),)
+        return _restore_tuple, ({**self.to_dict(), "payload": json_form(self.payload)},)
 
 
 cdef inline WaveTuple new_tuple(Tape tape, size_t offset):
@@ -269,5 +269,5 @@ def _restore_tuple(plain):
     return new_tuple(tape, tape.base)
 
 
-Mapping.register(Record)
+ObjectHandle.register(Record)
 ArrayHandle.register(Array)

@@ -101,29 +101,22 @@ cdef class Rows:
         return size
 
     def select(self, *, kind=None, fact_type=None, key=...):
-        """The items that pass every filter given. `key=None` is the null key."""
-        if kind is not None and kind not in KINDS:
-            raise ValueError(f"unknown kind {kind!r}")
+        """The items that pass every filter given. Each takes one value or several; `key=None` is the null key."""
         cdef Stretch stretch = self.stretch()
         cdef Picks picks = Picks.__new__(Picks)
-        cdef Buffer buffer = Buffer.__new__(Buffer)
-        cdef int wanted_kind = -1 if kind is None else KINDS.index(kind)
-        cdef Symbols types = None
-        cdef Text wanted_key = Text(NULL, 0, 0)
+        cdef int kinds = -1 if kind is None else 0
+        cdef Symbols types = None, keys = None
+        for name in () if kind is None else wanted_kinds(kind):
+            kinds |= 1 << <int>KINDS.index(name)
         if fact_type is not None:
-            types = new_symbols(new_arena(None))
-            for name in [fact_type] if isinstance(fact_type, str) else fact_type:
-                if spell_name(buffer, name):
-                    types.intern(hashed(buffer.start, buffer.size), types.arena)
+            types = table_of((fact_type,) if type(fact_type) is str else wanted_types(fact_type))
         if key is not ...:
-            if not spell_key(buffer, key):
-                return self.part(0, 0)
-            wanted_key = hashed(buffer.start, buffer.size)
+            keys = table_of((key,) if type(key) is str else wanted_keys(key))
         if stretch.count < BRIEF_ROWS:
-            pick_rows(self.tape, &stretch, wanted_kind, wanted_key, types, picks)
+            pick_rows(self.tape, &stretch, kinds, types, keys, picks)
         else:
             with nogil:
-                pick_rows(self.tape, &stretch, wanted_kind, wanted_key, types, picks)
+                pick_rows(self.tape, &stretch, kinds, types, keys, picks)
         return self.picked(picks)
 
     def count_types(self):
@@ -198,21 +191,30 @@ cdef void put_lines(char* out, Tape tape, const Stretch* stretch, bint stamped) 
         out = tape.put_line(out, tape.row(offset), <int64_t>offset if stamped else -1)
 
 
-cdef int pick_rows(Tape tape, Stretch* stretch, int kind, Text wanted, Symbols types, Picks picks) except -1 nogil:
-    """Those of a kind, a key and some fact types. A kind of -1, an empty key and no `types` each mean any."""
+cdef Symbols table_of(texts):
+    """Of strings and None."""
+    cdef Symbols table = new_symbols(new_arena(None))
+    cdef Buffer buffer = Buffer.__new__(Buffer)
+    for text in texts:
+        if spell_key(buffer, text):
+            table.intern(hashed(buffer.start, buffer.size), table.arena)
+    return table
+
+
+cdef int pick_rows(Tape tape, Stretch* stretch, int kinds, Symbols types, Symbols keys, Picks picks) except -1 nogil:
+    """`kinds` has a bit for each that is wanted. A table that is None lets all pass."""
     # The tape's own hash tables belong to its writer, so a key is known by its text until it is first met.
-    cdef uint32_t key = NO_SYMBOL
+    cdef uint32_t only_key = NO_SYMBOL
     cdef const Row* row
     cdef size_t index
     for index in range(stretch.count):
         row = tape.row(offset_in(stretch, index))
-        if wanted.size and row.key != key:
-            if key != NO_SYMBOL or tape.keys.text(row.key).hash != wanted.hash:
+        if keys is not None and row.key != only_key:
+            if only_key != NO_SYMBOL or keys.find(tape.keys.text(row.key)[0]) == NO_SYMBOL:
                 continue
-            if not same_text(tape.keys.text(row.key), &wanted):
-                continue
-            key = row.key
-        if kind >= 0 and kind_of(row) != kind:
+            if keys.count == 1:
+                only_key = row.key
+        if not kinds >> kind_of(row) & 1:
             continue
         if types is None or (kind_of(row) == FACT and types.find(tape.name(row)[0]) != NO_SYMBOL):
             picks.offsets.push_back(offset_in(stretch, index))

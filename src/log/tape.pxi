@@ -211,8 +211,8 @@ cdef Tape new_tape(object scratch_folder, size_t base=0):
 
 
 cdef bint spell_key(Buffer buffer, object key) except -1:
-    """As `spell_name`, but None is a key too."""
-    if key is not None:
+    """As `spell_name`, but None is a key too, and what is neither that nor a string is a TypeError."""
+    if type(key) is str or checked_key(key) is not None:
         return spell_name(buffer, key)
     buffer.size = 0
     buffer.add(JSON_NULL.start, JSON_NULL.size)

@@ -158,3 +158,23 @@ def test_a_log_is_indexed_by_offset_wherever_it_starts(core, start):
     for missing in (start + 5, -6, start - 1 if start else 5):
         with pytest.raises(IndexError):
             log[missing]
+
+
+def test_a_filter_takes_several_values_and_refuses_what_could_match_nothing(core):
+    engine = core.Engine()
+    log = engine.run([fact("a", key="1"), fact("b", key="2"), fact("c"), fact("a", key="1")])
+
+    def offsets(**filters):
+        return [each.offset for each in log.select(**filters)]
+
+    assert offsets(key=["1", None]) == offsets(fact_type=iter("ac")) == [0, 2, 3]
+    assert offsets(key={"2"}, kind=["domain.fact", "sys.knot.ready"]) == [1]
+    assert offsets(key=[]) == offsets(kind=[]) == offsets(fact_type=[]) == []
+    for wrong in (1, [1], b"1", [["1"]], True):
+        for name, error in (("key", TypeError), ("fact_type", TypeError), ("kind", ValueError)):
+            with pytest.raises(error):
+                log.select(**{name: wrong})
+    for surveyed in (engine, engine.log):
+        for wrong in (1, ["1"]):
+            with pytest.raises(TypeError, match="a key is a string or None"):
+                surveyed.survey(key=wrong)

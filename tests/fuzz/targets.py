@@ -1,8 +1,10 @@
 """What must hold for any bytes at all. Each target compares the compiled core with the reference and with orjson."""
 
+import json
 import math
 import struct
 from collections import OrderedDict
+from decimal import Decimal
 from enum import IntEnum
 from io import BytesIO
 from itertools import zip_longest
@@ -14,6 +16,8 @@ from nest_fast.core_types import LineFormat
 from nest_fast.limits import MAX_DEPTH
 from nest_fast.reference import core as reference
 from nest_fast.rules.envelope import fact
+from nest_fast.rules.numbers import read_decimal
+from nest_fast.rules.values import spell
 from tests.core.builders import STAMPED, emit, fed, gate, load, nested, reread, rule, semantic
 from tests.core.test_differential import opened, outcome, readings
 
@@ -44,10 +48,10 @@ def agree(observe):
 
 
 def check_spelling(rows):
-    """orjson would write each line just so, and reads from it what the handles give."""
-    spelled = [orjson.dumps(each.to_dict()) for each in rows]
-    assert rows.to_jsonl() == b"".join(line + b"\n" for line in spelled)
-    assert repr([orjson.loads(line) for line in spelled]) == repr([each.to_dict() for each in rows])
+    """Each line is spelled as the rules say, and orjson reads from it what the handles give."""
+    lines = rows.to_jsonl().split(b"\n")[:-1]
+    assert lines == [spell(json.loads(line, parse_float=read_decimal)) for line in lines]
+    assert repr([orjson.loads(line) for line in lines]) == repr([each.to_dict() for each in rows])
 
 
 def derived(core, seeds):
@@ -108,14 +112,18 @@ def scanner(data):
 
 
 def floats(data):
-    """Decimals at and next to the shortest spelling of a double, which the scanner may copy unconverted."""
+    """Decimals at and next to the shortest spelling of a double, none of which may change its value."""
     texts = []
     for bits, digits, step in struct.iter_unpack("<QBb", data[: len(data) // 10 * 10]):
         number = math.ldexp(1 + (bits & (1 << 52) - 1) / (1 << 52), (bits >> 52) % 80 - 22)
         text = f"{number:.{max(1, 15 + digits % 4 - len(str(int(number)).lstrip('0')) + digits // 64)}f}"
-        texts += [text, f"-{text[:-1]}{(int(text[-1]) + step) % 10}", repr(number)]
+        texts += [text, f"-{text[:-1]}{(int(text[-1]) + step) % 10}", repr(number), f"{text}e{step // 4}"]
     taken = load(compiled, as_member(f"[{','.join(texts)}]".encode()), EMISSIONS)[0].facts()
-    assert taken[0]["payload"]["data"]["x"].to_json() == orjson.dumps([float(text) for text in texts])
+    kept = taken[0]["payload"]["data"]["x"]
+    assert json.loads(kept.to_json(), parse_float=Decimal) == [Decimal(text) for text in texts]
+    assert kept.to_json() == spell([read_decimal(text) for text in texts])
+    assert kept == [float(text) for text in texts]
+    assert fed(compiled, fact("a", {"x": kept.to_list()})).log[0].data["x"].to_json() == spell(kept.to_list())
 
 
 class Text(str):
@@ -197,7 +205,7 @@ def encoder(data):
     agree(lambda core: derived(core, [Values(data, core).emission()]))
     engine = compiled.Engine()
     if outcome(engine.run, [Values(data, compiled).emission()]) is None:
-        assert engine.log.to_jsonl() == orjson.dumps({**Values(data).emission(), "offset": 0}) + b"\n"
+        assert engine.log.to_jsonl() == spell({**Values(data).emission(), "offset": 0}) + b"\n"
         check_spelling(engine.log)
         assert reread(compiled, engine.log.to_jsonl()).to_jsonl() == engine.log.to_jsonl()
 

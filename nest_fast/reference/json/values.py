@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import orjson
+from ...rules.values import spell
 
 
 class Extent(NamedTuple):
@@ -89,11 +89,11 @@ def text_member(value: Any, name: str) -> str | None:
 
 def measure(value: Any) -> Extent:
     if type(value) is dict:
-        parts, size = value.values(), len(orjson.dumps(list(value))) + len(value)  # a colon for each name
+        parts, size = value.values(), len(spell(list(value))) + len(value)  # a colon for each name
     elif type(value) is list:
         parts, size = value, max(2, len(value) + 1)  # type: ignore[assignment]
     else:
-        return value.extent if isinstance(value, Node) else Extent(len(orjson.dumps(value)), 0)
+        return value.extent if isinstance(value, Node) else Extent(len(spell(value)), 0)
     depth = 0
     for part in parts:
         extent = measure(part)

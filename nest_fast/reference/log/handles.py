@@ -8,7 +8,7 @@ from typing import Any
 
 from ...rules.answers import plain_reply
 from ...rules.envelope import FACT
-from ...rules.values import ArrayHandle
+from ...rules.values import ArrayHandle, ObjectHandle, json_form
 from ..json.decoder import plain
 from ..json.values import Prefix, opened
 from ..json.wire import spelled
@@ -21,10 +21,10 @@ def _handle(value: Any) -> Any:
     value = opened(value)
     if type(value) is dict:
         return Record(value)
-    return Array(value, len(value)) if type(value) is list else value
+    return Array(value, len(value)) if type(value) is list else plain(value)
 
 
-class Record(Mapping[str, Any]):
+class Record(ObjectHandle):
     """A read-only JSON object. Its objects and arrays are handles too, and it equals a plain dict."""
 
     __slots__ = ("_members",)
@@ -48,7 +48,7 @@ class Record(Mapping[str, Any]):
         return f"Record({self.to_dict()!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Record, (self.to_dict(),)
+        return Record, (json_form(self),)
 
     def to_dict(self) -> dict[str, Any]:
         return dict(plain(self._members))
@@ -90,7 +90,7 @@ class Array(ArrayHandle):
         return f"Array({self.to_list()!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Array, (self.to_list(), self._length)
+        return Array, (json_form(self), self._length)
 
     def to_list(self) -> list[Any]:
         return list(plain(self._items[: self._length]))
@@ -148,7 +148,7 @@ class WaveTuple:
         return "WaveTuple(offset={offset}, kind={kind!r}, key={key!r}, payload={payload!r})".format(**self.to_dict())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return WaveTuple, (self._row._replace(payload=self.payload.to_dict()), self._offset)
+        return WaveTuple, (self._row._replace(payload=json_form(self.payload)), self._offset)
 
     def to_dict(self) -> dict[str, Any]:
         return Record(self._row.envelope(self._offset)).to_dict()

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from types import EllipsisType
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn, Self, TypeVar, cast, overload
 
 from ...core_types import KINDS
-from ...rules.indexing import index_in, indexes_from
+from ...rules.indexing import index_in, indexes_from, wanted_keys, wanted_kinds, wanted_types
 from ..json.wire import spelled
 from .tape import Row, Tape
 
@@ -83,19 +82,13 @@ class Rows(Sequence[Item]):
     def wire_size(self) -> int:
         return sum(map(self._line_size, self._offsets))
 
-    def select(
-        self,
-        *,
-        kind: str | None = None,
-        fact_type: str | Collection[str] | None = None,
-        key: str | EllipsisType | None = ...,
-    ) -> Self:
-        if kind is not None and kind not in KINDS:
-            raise ValueError(f"unknown kind {kind!r}")
-        types = None if fact_type is None else {fact_type} if isinstance(fact_type, str) else set(fact_type)
+    def select(self, *, kind: object = None, fact_type: object = None, key: object = ...) -> Self:
+        kinds = KINDS if kind is None else wanted_kinds(kind)
+        types = None if fact_type is None else set(wanted_types(fact_type))
+        keys = None if key is ... else set(wanted_keys(key))
 
         def passes(row: Row) -> bool:
-            return kind in (None, row.kind) and key in (..., row.key) and (types is None or row.fact_type in types)
+            return row.kind in kinds and (keys is None or row.key in keys) and (types is None or row.fact_type in types)
 
         selection: Self = self._part([offset for offset in self._offsets if passes(self._tape.row(offset))])
         return selection
