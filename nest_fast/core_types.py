@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 KINDS = ("sys.knot.defined", "sys.descriptor.defined", "sys.knot.ready", "domain.fact")
+NO_TIME = -(1 << 63)  # in the `at` column; as a NumPy datetime it is NaT
 COLUMN_TYPES = {
     "offset": "int64",
     "kind": "uint8",
@@ -18,6 +19,7 @@ COLUMN_TYPES = {
     "knot": "int32",
     "bind": "int32",
     "uid": "int32",
+    "at": "int64",
 }
 
 
@@ -93,8 +95,14 @@ class LineFormat(NamedTuple):
     stamped: bool = False  # tuples with offsets; otherwise facts to be fed
     declared: frozenset[str] | None = None  # the only fact types taken; None takes any
     skip_undeclared: bool = False
-    type_field: tuple[str, ...] | None = None  # with `key_field`: plain records, not emissions
-    key_field: tuple[str, ...] | None = None
+    needs_time: bool = False  # refuse a fact that has none
+    # With one of the next two, each line is a plain record, not an emission. A field is the path to a member.
+    type_field: tuple[str, ...] | None = None
+    fact_type: str | None = None  # of every record
+    key_fields: tuple[tuple[str, ...], ...] = ()  # with none, the key is null
+    time_field: tuple[str, ...] | None = None
+    time_format: str | None = None
+    data_field: str | None = None  # the member of `data` that holds the record; None if the record is the data
 
 
 class BlockReport(NamedTuple):

@@ -1,11 +1,12 @@
 """The stated limits, the same in both cores."""
 
 MAX_DEPTH = 128  # levels of objects and arrays in a payload, which is itself the first
-MAX_TUPLE_BYTES = 64 << 20  # a tuple's key and payload together, as they are written
+MAX_TUPLE_BYTES = 64 << 20  # a tuple's key and payload together, as they are written, less a fact's time
 MAX_LINE_BYTES = 128 << 20  # a line of a file, with whatever spacing and escapes it came in
 MAX_UNIT_PARTS = 10_000  # rules of a knot, clauses of a rule, and demands or gates of a bind
 MIN_INTEGER = -(1 << 63)
 MAX_INTEGER = (1 << 64) - 1
+MIN_TIME, MAX_TIME = -62_135_596_800_000, 253_402_300_799_999  # milliseconds since 1970: the years 1 to 9999
 
 # A log that may use a scratch file keeps this much in private memory before it does.
 PRIVATE_BYTES = 256 << 20

@@ -60,6 +60,10 @@ class WaveTuple(Protocol):
         """`payload["data"]` of a fact; None for other kinds."""
 
     @property
+    def at(self) -> int | None:
+        """A fact's time, in milliseconds since 1970 UTC; None if it has none."""
+
+    @property
     def wire_size(self) -> int:
         """The bytes of its line, newline included, found without spelling it out."""
 
@@ -87,11 +91,11 @@ class Rows(Protocol[Item_co]):
     def select(
         self,
         *,
-        kind: str | None = None,
+        kind: str | Collection[str] | None = None,
         fact_type: str | Collection[str] | None = None,
-        key: str | EllipsisType | None = ...,
+        key: str | Collection[str | None] | EllipsisType | None = ...,
     ) -> Self:
-        """The items that pass every filter given. `key=None` is the null key."""
+        """The items that pass every filter given. Each takes one value or several; `key=None` is the null key."""
 
     def count_types(self) -> dict[str, int]:
         """Facts by type, in order of first appearance."""
@@ -156,6 +160,13 @@ class Facts(Rows[Record], Protocol):
     def skipped(self) -> dict[str, int]:
         """How many lines of each undeclared type were passed over."""
 
+    @property
+    def latest_time(self) -> int | None:
+        """None if no fact has a time."""
+
+    def in_time_order(self) -> Self:
+        """Ties keep their order. A fact with no time counts as having the latest of those before it on its key."""
+
     def partition(self, count: int) -> list[Self]:
         """Split by key: with h the 64-bit FNV-1a of its wire spelling, `(h ^ h >> 32) % count`."""
 
@@ -176,7 +187,13 @@ class Parser(Protocol):
 class Loader(Protocol):
     """Builds one `Log` or one `Facts` from lines."""
 
-    def parser(self) -> Parser: ...
+    @property
+    def stop(self) -> int:
+        """The offset that the next line will have."""
+
+    def parser(self, line_format: LineFormat | None = None) -> Parser:
+        """Sources of facts may each have a format of their own."""
+
     def log(self, torn_tail: bytes = b"") -> Log: ...
     def facts(self) -> Facts: ...
 

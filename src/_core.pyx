@@ -14,7 +14,7 @@ from cpython.slice cimport PySlice_GetIndicesEx
 from cpython.unicode cimport PyUnicode_DecodeUTF8, PyUnicode_New
 from cython.operator cimport dereference, preincrement
 from libc.math cimport fabs, isfinite, signbit
-from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport UINT32_MAX, UINT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc, realloc
 from libc.string cimport memchr, memcmp, memcpy, memmove, memset
 from libcpp.algorithm cimport find, lower_bound, sort, unique
@@ -41,7 +41,7 @@ from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
 from nest_fast.rules import defects
-from nest_fast import limits
+from nest_fast import core_types, limits
 from nest_fast.rules.answers import miscorrelation, plain_reply
 from nest_fast.rules.envelope import checked_emission, checked_integration, emissions_of
 from nest_fast.errors import UsageError
@@ -53,10 +53,12 @@ from nest_fast.core_types import (
 from nest_fast.rules.indexing import checked_key, index_in, indexes_from, wanted_keys, wanted_kinds, wanted_types
 from nest_fast.rules.numbers import LongDecimal
 from nest_fast.rules.processor_laps import ProcessorStations
+from nest_fast.rules.times import TIME_UNITS, parse_time, time_in
 from nest_fast.rules.values import TOO_LARGE, ArrayHandle, ObjectHandle, json_form, plain_value
 
 cdef int MAX_DEPTH = limits.MAX_DEPTH
 cdef size_t MAX_TUPLE_BYTES = limits.MAX_TUPLE_BYTES
+cdef int64_t MIN_TIME = limits.MIN_TIME, MAX_TIME = limits.MAX_TIME
 
 prepare_to_throw()
 
@@ -81,12 +83,15 @@ include "log/intentions.pxi"
 include "log/correlation.pxi"
 include "log/rows.pxi"
 include "log/log.pxi"
+include "log/ordering.pxi"
 include "log/facts.pxi"
 
 # The ways in
+include "ingest/times.pxi"
 include "ingest/replies.pxi"
 include "ingest/emissions.pxi"
 include "ingest/lines.pxi"
+include "ingest/records.pxi"
 include "ingest/loader.pxi"
 include "ingest/feed.pxi"
 

@@ -6,6 +6,7 @@ import os
 import stat
 import sys
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE
+from functools import cached_property
 from typing import IO, Any, NamedTuple, Self
 
 from ..limits import MAX_LINE_BYTES
@@ -69,6 +70,7 @@ class Blocks:
         except self._damage as error:
             raise Unreadable(f"the gzip data is damaged or cut short ({error})") from None
 
+    @cached_property
     def lines_before(self) -> int:
         """How many lines of the file precede this source. It reads them, so ask only for an error."""
         if not isinstance(self._source, Span) or not self._source.start:

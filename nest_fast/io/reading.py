@@ -6,20 +6,31 @@ import os
 import sys
 import threading
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ..core_types import BlockReport, LineFault, LineFormat
 from ..errors import LogFormatError
 from ..rules.lines import is_too_deep_to_decode
 from .blocks import BLOCK_BYTES, Blocks, Source, Span, Unreadable
+from .rejects import Reject, Rejects, taking
 from .threads import start_helper
 
 if TYPE_CHECKING:
     from ..protocol import Core, Facts, Loader, Log, Parser
 
 TWO_THREADS_BYTES = 2 * BLOCK_BYTES  # a smaller file is done before a second thread would help
+
+
+class Formatted(NamedTuple):
+    """A source whose lines have a format of their own."""
+
+    source: Source
+    line_format: LineFormat
+
+
+Sources = Source | Formatted | Iterable[Source | Formatted]
 
 
 def read_log(core: Core, path: Source, *, scratch: str | None = None, length: int | None = None) -> Log:
@@ -29,41 +40,63 @@ def read_log(core: Core, path: Source, *, scratch: str | None = None, length: in
 
 def load_log(core: Core, path: Source, *, scratch: str | None = None, faults: list[LineFault] | None = None) -> Log:
     """As `read_log`; but given `faults`, add each bad line to it, counted from 1, and read on."""
-    loader = core.Loader(LineFormat(stamped=True), scratch or default_scratch(), faults is not None)
+    line_format = LineFormat(stamped=True)
+    loader = core.Loader(line_format, scratch or default_scratch(), faults is not None)
     with Blocks(path) as blocks:
-        reading = _Reading(blocks, may_be_torn=True, faults=faults)
+        reading = _Reading(blocks, line_format, faults=faults)
         reading.pour(loader)
     return loader.log(reading.torn_tail)
 
 
-def read_facts(core: Core, sources: Source | Iterable[Source], line_format: LineFormat) -> Facts:
-    """Read and check the facts of a path, "-" or a binary file, or of several in order."""
-    loader = core.Loader(line_format, default_scratch())
-    for source in each_source(sources):
-        with Blocks(source) as blocks:
-            _Reading(blocks).pour(loader)
+def read_facts(
+    core: Core,
+    sources: Sources,
+    line_format: LineFormat,
+    *,
+    rejects: Rejects | None = None,
+    counts: list[tuple[str, int]] | None = None,
+) -> Facts:
+    """Read and check the facts of a path, "-" or a binary file, or of several, in the order given.
+
+    A bad line is a `LogFormatError`, unless it goes to `rejects`. `counts` gains each source's name and count of facts.
+    """
+    loader = core.Loader(line_format, default_scratch(), rejects is not None)
+    with taking(rejects) as reject:
+        for source, own_format in _formatted(sources, line_format):
+            start = loader.stop
+            with Blocks(source) as blocks:
+                _Reading(blocks, own_format, reject=reject).pour(loader)
+            if counts is not None:
+                counts.append((blocks.name, loader.stop - start))
     return loader.facts()
 
 
 def read_pieces(
-    core: Core, sources: Source | Iterable[Source], line_format: LineFormat, piece_bytes: int
+    core: Core, sources: Sources, line_format: LineFormat, piece_bytes: int, *, rejects: Rejects | None = None
 ) -> Iterator[Facts]:
     """As `read_facts`, but about `piece_bytes` of lines at a time, and on this thread alone."""
-    loader, room = core.Loader(line_format), piece_bytes
-    for source in each_source(sources):
-        with Blocks(source) as blocks:
-            reading = _Reading(blocks)
-            while not reading.ended:
-                room -= reading.pour(loader, room)
-                if room <= 0:
-                    yield loader.facts()
-                    loader, room = core.Loader(line_format), piece_bytes
+    new_loader = partial(core.Loader, line_format, None, rejects is not None)
+    loader, room = new_loader(), piece_bytes
+    with taking(rejects) as reject:
+        for source, own_format in _formatted(sources, line_format):
+            with Blocks(source) as blocks:
+                reading = _Reading(blocks, own_format, reject=reject)
+                while not reading.ended:
+                    room -= reading.pour(loader, room)
+                    if room <= 0:
+                        yield loader.facts()
+                        loader, room = new_loader(), piece_bytes
     yield loader.facts()
 
 
 def each_source(sources: Source | Iterable[Source]) -> list[Source]:
-    lone = isinstance(sources, str | bytes | os.PathLike | Span) or hasattr(sources, "read")
+    lone = isinstance(sources, str | bytes | os.PathLike | Span | Formatted) or hasattr(sources, "read")
     return [cast("Source", sources)] if lone else list(cast("Iterable[Source]", sources))
+
+
+def _formatted(sources: Sources, line_format: LineFormat) -> list[Formatted]:
+    given = each_source(cast("Source", sources))
+    return [each if isinstance(each, Formatted) else Formatted(each, line_format) for each in given]
 
 
 def default_scratch() -> str:
@@ -78,12 +111,20 @@ class _Reading:
     A fault is raised only at its block's turn, so the first in the file is the one reported.
     """
 
-    def __init__(self, blocks: Blocks, *, may_be_torn: bool = False, faults: list[LineFault] | None = None) -> None:
+    def __init__(
+        self,
+        blocks: Blocks,
+        line_format: LineFormat,
+        *,
+        faults: list[LineFault] | None = None,
+        reject: Callable[[Reject], object] | None = None,
+    ) -> None:
         self.ended = False
         self.torn_tail = b""
         self._blocks = blocks
-        self._may_be_torn = may_be_torn
+        self._format = line_format
         self._faults = faults
+        self._reject = reject
         self._lines = 0  # in the blocks committed
         self._budget = 0  # bytes that this pour may still take
         self._taking = threading.Lock()
@@ -98,8 +139,8 @@ class _Reading:
         helper = None
         # Only the main thread hears Ctrl-C, so no other may wait on a pipe, whose size is None.
         if most_bytes is None and (self._blocks.size or 0) >= TWO_THREADS_BYTES:
-            helper = start_helper(partial(self._work, loader.parser()), "reader")
-        self._work(loader.parser())
+            helper = start_helper(partial(self._work, loader.parser(self._format)), "reader")
+        self._work(loader.parser(self._format))
         if helper:
             helper.join()
         if self._failure:
@@ -125,7 +166,7 @@ class _Reading:
                         return
                     if isinstance(block, Unreadable):
                         raise self._error(0, str(block))
-                    self._account(parser.commit())
+                    self._account(parser.commit(), block)
                     self._committed += 1
                     self._turn.notify()
         except BaseException as error:
@@ -141,20 +182,28 @@ class _Reading:
             return error
         self._budget -= len(block)
         self.ended = bytes(block[-1:]) != b"\n"
-        if self.ended and self._may_be_torn and is_torn(bytes(block), alone=not self._taken):
+        if self.ended and self._format.stamped and is_torn(bytes(block), alone=not self._taken):
             self.torn_tail = bytes(block)
             return block[:0]
         return block
 
-    def _account(self, report: BlockReport) -> None:
-        for fault in report.faults:
-            if self._faults is None:
-                raise self._error(fault.line, fault.cause)
-            self._faults.append(fault._replace(line=self._lines + fault.line + 1))
+    def _account(self, report: BlockReport, block: memoryview) -> None:
+        if report.faults and self._reject is not None:
+            lines = bytes(block).split(b"\n")
+            for fault in report.faults:
+                text = lines[fault.line].removesuffix(b"\r").decode(errors="backslashreplace")
+                self._reject(Reject(self._blocks.name, self._line_number(fault.line), fault.cause, text))
+        elif self._faults is not None:
+            self._faults += [fault._replace(line=self._line_number(fault.line)) for fault in report.faults]
+        elif report.faults:
+            raise self._error(report.faults[0].line, report.faults[0].cause)
         self._lines += report.lines
 
+    def _line_number(self, line_in_block: int) -> int:
+        return self._blocks.lines_before + self._lines + line_in_block + 1
+
     def _error(self, line_in_block: int, cause: str) -> LogFormatError:
-        return LogFormatError(self._blocks.name, self._blocks.lines_before() + self._lines + line_in_block + 1, cause)
+        return LogFormatError(self._blocks.name, self._line_number(line_in_block), cause)
 
 
 def is_torn(tail: bytes, *, alone: bool) -> bool:

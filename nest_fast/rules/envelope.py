@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core_types import KINDS
 from ..errors import EmissionError
 from ..limits import MAX_TUPLE_BYTES
+from .times import milliseconds, time_in
 from .values import (
     TOO_LARGE,
     WIDEST_SPELLING,
     Refusal,
     describe,
     is_number,
+    json_form,
     measured_copy,
     member_path,
     plain_value,
@@ -21,14 +23,28 @@ from .values import (
     spell,
 )
 
+if TYPE_CHECKING:
+    from datetime import datetime
+
 KNOT_DEFINED, DESCRIPTOR_DEFINED, KNOT_READY, FACT = KINDS
 REGISTRATIONS = (KNOT_DEFINED, DESCRIPTOR_DEFINED)
 _FIELDS = ("kind", "key", "payload")
 
 
-def fact(fact_type: str, data: Mapping[str, Any] | None = None, key: str | None = None) -> dict[str, Any]:
-    """The emission of one fact. It is checked and copied when a machine takes it."""
-    return {"kind": FACT, "key": key, "payload": {"factType": fact_type, "data": {} if data is None else data}}
+def fact(
+    fact_type: str, data: object = None, key: str | None = None, *, at: int | datetime | None = None
+) -> dict[str, Any]:
+    """The emission of one fact. It is checked and copied when a machine takes it.
+
+    `data` is a mapping, a dataclass or a pydantic model. `at` is its time: milliseconds since 1970 UTC, or a datetime.
+    """
+    payload = {"factType": fact_type, "data": {} if data is None else data}
+    if at is not None:
+        try:
+            payload["at"] = at if type(at) is int else milliseconds(at)
+        except ValueError as error:
+            raise EmissionError(0, "$.payload.at", str(error)) from None
+    return {"kind": FACT, "key": key, "payload": payload}
 
 
 def emissions_of(batch: Any) -> Iterator[Any]:
@@ -44,15 +60,15 @@ def emissions_of(batch: Any) -> Iterator[Any]:
 def checked_emission(emission: object, index: int) -> dict[str, Any]:
     """A plain copy of the emission at `index` of its batch, fit to be committed."""
     try:
-        checked = checked_envelope(emission)
+        checked = checked_envelope(emission, is_new=True)
         check_protocol(checked)
     except Refusal as refusal:
         raise EmissionError(index, refusal.path, refusal.cause) from None
     return checked
 
 
-def checked_envelope(emission: object) -> dict[str, Any]:
-    """The checks without which a tuple could not even be held in a log."""
+def checked_envelope(emission: object, *, is_new: bool = False) -> dict[str, Any]:
+    """The checks without which a tuple could not even be held in a log. If it `is_new`, a fact's `at` is its time."""
     if not isinstance(emission, Mapping):
         raise Refusal("$", f"expected a mapping of kind, key and payload, found {describe(emission)}")
     _check_fields(emission)
@@ -65,10 +81,18 @@ def checked_envelope(emission: object) -> dict[str, Any]:
     if key is not None and not isinstance(key, str):
         raise Refusal("$.key", f"expected a string or null, found {describe(key)}")
     key, key_size = measured_copy(key, "$.key", 0)
-    payload, payload_size = measured_copy(emission["payload"], "$.payload", 0)
+    payload = emission["payload"]
+    if is_new and kind == FACT and isinstance(payload, Mapping) and "at" in payload and time_in(payload) is None:
+        try:
+            payload = {**json_form(payload), "at": milliseconds(payload["at"])}
+        except ValueError as error:
+            raise Refusal("$.payload.at", str(error)) from None
+    payload, payload_size = measured_copy(payload, "$.payload", 0)
     payload = _checked_payload(kind, payload)
+    # A time does not count, so that any fact can be given one.
+    most = MAX_TUPLE_BYTES + (len(f',"at":{payload["at"]}') if kind == FACT and time_in(payload) is not None else 0)
     may_be_too_large = (key_size + payload_size) * WIDEST_SPELLING > MAX_TUPLE_BYTES
-    if may_be_too_large and len(spell(key)) + len(spell(payload)) > MAX_TUPLE_BYTES:
+    if may_be_too_large and len(spell(key)) + len(spell(payload)) > most:
         raise Refusal("$.payload", TOO_LARGE)
     return {"kind": kind, "key": key, "payload": payload}
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NoReturn
 
 from ..core_types import LineFormat
+from ..errors import UsageError
 from ..limits import MAX_DEPTH, MAX_INTEGER, MIN_INTEGER
 from .envelope import FACT, check_protocol, checked_envelope, fact
 from .numbers import read_decimal
-from .values import TOO_DEEP, Refusal, describe, quote
+from .times import check_time_format, parse_time
+from .values import TOO_DEEP, Refusal, describe, plain_value, quote, spell
 
 _WHITE_SPACE = b" \t\r\n"
 _MAX_OFFSET = (1 << 63) - 2  # so that the offset expected after it fits in 64 bits too
@@ -38,6 +40,38 @@ class Undeclared(Exception):
         self.fact_type = fact_type
 
 
+def with_fields(
+    line_format: LineFormat,
+    type_field: str | None = None,
+    key_field: str | Sequence[str] | None = None,
+    time_field: str | None = None,
+    time_format: str | None = None,
+) -> LineFormat:
+    """`line_format`, with the members that a user names in plain records. A dot reaches into an object."""
+    keys = [key_field] if isinstance(key_field, str) else list(key_field or ())
+    if line_format.fact_type is not None and not keys:
+        raise UsageError(
+            f"the records of {line_format.fact_type!r} need a key: declare `key` on that input, or give --key-field"
+        )
+    if line_format.fact_type is None and (type_field is None) != (not keys):
+        raise UsageError("plain records need both type_field and key_field (--type-field and --key-field)")
+    if time_field is not None and not keys:
+        raise UsageError("time_field (--time-field) is for plain records; an emission has its time in payload.at")
+    if time_format is not None:
+        if time_field is None:
+            raise UsageError("time_format (--time-format) says how to read time_field (--time-field), so name that too")
+        try:
+            check_time_format(time_format)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+    return line_format._replace(
+        type_field=None if type_field is None else tuple(type_field.split(".")),
+        key_fields=tuple(tuple(name.split(".")) for name in keys),
+        time_field=None if time_field is None else tuple(time_field.split(".")),
+        time_format=time_format,
+    )
+
+
 def parse_line(line: bytes, line_format: LineFormat) -> tuple[dict[str, Any], int | None] | None:
     """The checked emission on a line and the offset that it states; None for a blank line."""
     if not line.strip(_WHITE_SPACE):
@@ -47,11 +81,16 @@ def parse_line(line: bytes, line_format: LineFormat) -> tuple[dict[str, Any], in
     try:
         if line_format.stamped:
             return checked_envelope(members), offset
-        if line_format.type_field is None:
+        if line_format.type_field is None and line_format.fact_type is None:
             emission = _fact_of_emission(members, line_format)
         else:
-            emission = _fact_of_record(members, line_format.type_field, line_format)
+            emission = _fact_of_record(members, line_format)
         check_protocol(emission)
+        if line_format.needs_time and "at" not in emission["payload"]:
+            raise BadLine(
+                "this pipeline has deadlines, so each fact needs a time: "
+                "give its payload an `at`, or name the time member of plain records with --time-field"
+            )
     except Refusal as refusal:
         raise BadLine(str(refusal), offset) from None
     return emission, None
@@ -158,27 +197,39 @@ def _fact_of_emission(members: dict[str, Any], line_format: LineFormat) -> dict[
             "$.offset: a fact to be fed has no offset; this looks like a persisted log, "
             "which `nest-fast show` reads and `nest-fast run --resume` carries on"
         )
-    emission = checked_envelope(members)
+    emission = checked_envelope(members, is_new=True)
     if emission["kind"] != FACT:
         raise BadLine(f"$.kind: only facts ({FACT}) can be fed, found {emission['kind']}")
     _check_declared(emission["payload"]["factType"], line_format)
     return emission
 
 
-def _fact_of_record(record: dict[str, Any], type_field: tuple[str, ...], line_format: LineFormat) -> dict[str, Any]:
-    fact_type = _field(record, type_field, "--type-field")
-    if type(fact_type) is not str:
-        raise BadLine(f"the type field {quote('.'.join(type_field))} must be a string, found {describe(fact_type)}")
-    # Before the key, which a record of some other type may well lack.
+def _fact_of_record(record: dict[str, Any], line_format: LineFormat) -> dict[str, Any]:
+    fact_type, at = line_format.fact_type or "", None
+    if path := line_format.type_field:
+        fact_type = _field(record, path, "--type-field")
+        if type(fact_type) is not str:
+            raise BadLine(f"the type field {quote('.'.join(path))} must be a string, found {describe(fact_type)}")
+    # Before the key and the time, which a record of some other type may well lack.
     _check_declared(fact_type, line_format)
-    if line_format.key_field is None:
-        return checked_envelope(fact(fact_type, record))
-    key = _field(record, line_format.key_field, "--key-field")
+    texts = [_key_text(record, path, line_format) for path in line_format.key_fields]
+    key = spell(plain_value(texts, "$.key")).decode() if len(texts) > 1 else texts[0] if texts else None
+    if path := line_format.time_field:
+        named_by = "--time-field" if line_format.type_field else "--time-field or the input's time"
+        try:
+            at = parse_time(_field(record, path, named_by), line_format.time_format)
+        except ValueError as error:
+            raise BadLine(f"the time field {quote('.'.join(path))}: {error}") from None
+    data = record if line_format.data_field is None else {line_format.data_field: record}
+    return checked_envelope(fact(fact_type, data, key, at=at))
+
+
+def _key_text(record: dict[str, Any], path: tuple[str, ...], line_format: LineFormat) -> str:
+    key = _field(record, path, "--key-field" if line_format.type_field else "--key-field or the input's key")
     if type(key) is not str and type(key) is not int:
         found = key if isinstance(key, float) else describe(key)
-        name = quote(".".join(line_format.key_field))
-        raise BadLine(f"the key field {name} must be a string or an integer, found {found}")
-    return checked_envelope(fact(fact_type, record, str(key)))
+        raise BadLine(f"the key field {quote('.'.join(path))} must be a string or an integer, found {found}")
+    return str(key)
 
 
 def _field(record: dict[str, Any], path: tuple[str, ...], option: str) -> Any:

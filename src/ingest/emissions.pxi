@@ -7,6 +7,7 @@ cdef struct FactParts:  # borrowed from the emission
     PyObject* key  # a str or None
     PyObject* fact_type  # a str
     PyObject* data  # not yet checked
+    int64_t at  # or NO_TIME
 
 
 cdef inline bint take_apart(PyObject* emission, FactParts* parts) noexcept:
@@ -14,6 +15,7 @@ cdef inline bint take_apart(PyObject* emission, FactParts* parts) noexcept:
     cdef PyObject* name = NULL
     cdef PyObject* member = NULL
     cdef PyObject* payload = NULL
+    cdef int overflow = 0
     if not is_dict(emission) or dict_size(emission) != 3:
         return False
     for _index in range(3):
@@ -24,23 +26,29 @@ cdef inline bint take_apart(PyObject* emission, FactParts* parts) noexcept:
             payload = member
         elif not (is_word(name, b"kind") and is_word(member, b"domain.fact")):
             return False
-    if not is_dict(payload) or dict_size(payload) != 2:
+    if not is_dict(payload) or not 2 <= dict_size(payload) <= 3:
         return False
     position = 0
-    for _index in range(2):
+    for _index in range(dict_size(payload)):
         dict_next(payload, &position, &name, &member)
         if is_word(name, b"data"):
             parts.data = member
         elif is_word(name, b"factType"):
             parts.fact_type = member
+        elif is_word(name, b"at") and is_int(member):
+            parts.at = int_signed(member, &overflow)
+            if overflow or within_years(parts.at) == NO_TIME:
+                return False
         else:
             return False
+    if parts.fact_type == NULL or parts.data == NULL:
+        return False
     return is_str(parts.fact_type) and (is_str(parts.key) or parts.key == <PyObject*>None)
 
 
 cdef inline bint ordinary_row(Tape tape, Buffer buffer, PyObject* emission, Row* row) except -1:
     """False, with the tape untouched, if the emission is anything but a plain and valid fact."""
-    cdef FactParts parts = FactParts(NULL, NULL, NULL)
+    cdef FactParts parts = FactParts(NULL, NULL, NULL, NO_TIME)
     buffer.size = 0
     if not take_apart(emission, &parts) or encode(buffer, parts.key, 0) == UNUSUAL:
         return False
@@ -58,29 +66,34 @@ cdef inline bint ordinary_row(Tape tape, Buffer buffer, PyObject* emission, Row*
     if same_text(&name, INFERENCE_RESPONSE) and not is_valid_response(&data):
         return False
     row[0] = make_row(FACT, tape.intern_name(name), tape.keys.intern(key, tape.values), data)
-    keep_row(tape.values, row)
+    keep_row_at(tape.values, row, parts.at)
     return True
 
 
-cdef tuple parts_of_checked(dict emission):
-    """The kind (with WHOLE where it applies), the name and the value of its row."""
+cdef str name_in(dict emission):
+    """What the row of a checked emission is named by."""
+    return emission["payload"][("id", "id", "knotId", "factType")[KINDS.index(emission["kind"])]]
+
+
+cdef Row keep_checked(Arena arena, uint32_t name, uint32_t key, dict emission) except *:
     cdef int kind = KINDS.index(emission["kind"])
     cdef dict payload = emission["payload"]
-    if kind < KNOT_READY:
-        return kind | WHOLE, payload["id"], payload
-    name = payload["factType" if kind == FACT else "knotId"]
-    if len(payload) > 2:
-        return kind | WHOLE, name, payload
-    return kind, name, payload["data" if kind == FACT else "understanding"]
+    at = time_in(payload) if kind == FACT else None
+    if kind < KNOT_READY or len(payload) > 2 + (at is not None):
+        kind, value = kind | WHOLE, payload
+    else:
+        value = payload["data" if kind == FACT else "understanding"]
+    cdef Buffer buffer = Buffer.__new__(Buffer)
+    cdef Row row = make_row(kind, name, key, encode_plain(buffer, value, 0))
+    keep_row_at(arena, &row, NO_TIME if at is None else at)
+    return row
 
 
 cdef Row checked_row(Tape tape, Buffer buffer, dict emission) except *:
-    kind, name, value = parts_of_checked(emission)
-    spell_name(buffer, name)
-    cdef uint32_t name_id = tape.intern_name(hashed(buffer.start, buffer.size))
+    spell_name(buffer, name_in(emission))
+    cdef uint32_t name = tape.intern_name(hashed(buffer.start, buffer.size))
     spell_key(buffer, emission["key"])
-    cdef uint32_t key = tape.keys.intern(hashed(buffer.start, buffer.size), tape.values)
-    return make_row(kind, name_id, key, keep_plain(tape.values, value))
+    return keep_checked(tape.values, name, tape.keys.intern(hashed(buffer.start, buffer.size), tape.values), emission)
 
 
 cdef Py_ssize_t stage_rows(Tape tape, Buffer buffer, emissions, Vector* rows, size_t start, Arena arena) except -1:

@@ -19,6 +19,7 @@ cdef struct Line:  # its texts are in the scanner's output
     Text key  # empty if a plain record has none that will do
     Text name  # the fact type or the knot id
     Value value  # as a row's
+    int64_t at  # a fact's time, or NO_TIME
     int64_t offset  # the one that it states, or -1
 
 
@@ -71,6 +72,7 @@ cdef inline Scan scan_data(Scanner* scanner, const char* source, char* out, Valu
 cdef inline Scan scan_payload(Scanner* scanner, const char* start, char* out, Line* line) noexcept nogil:
     cdef Scan at = Scan(start, out)
     cdef int member
+    cdef Value time
     if start[0] != c'{':
         return declined()
     while True:
@@ -87,6 +89,12 @@ cdef inline Scan scan_payload(Scanner* scanner, const char* start, char* out, Li
         elif starts_with(at.source, b'"understanding"'):
             member = HAS_UNDERSTANDING
             at = scan_body(scanner, after_colon(at.source + 15), at.out, 1, &line.value)
+        elif starts_with(at.source, b'"at"') and not line.members & HAS_KNOT_ID:
+            member = 0
+            at = scan_body(scanner, after_colon(at.source + 4), at.out, 1, &time)
+            line.at = NO_TIME if at.source == NULL else stated_time(&time)
+            if line.at == NO_TIME:
+                return scan_whole_payload(scanner, start, out, line)
         else:
             return scan_whole_payload(scanner, start, out, line)
         if at.source == NULL:
@@ -102,19 +110,21 @@ cdef Scan scan_whole_payload(Scanner* scanner, const char* start, char* out, Lin
     cdef Scan after = scan_body(scanner, start, out, 0, &line.value)
     cdef size_t position = 0
     cdef Text first, second
-    cdef Value name, body
+    cdef Value name, body, time
     if after.source == NULL or not next_member(&line.value, &position, &first, &name):
         return declined()
     if not next_member(&line.value, &position, &second, &body) or not is_string(&name):
         return declined()
     if same_text(&first, FACT_TYPE) and same_text(&second, DATA) and first_byte(&body) == c'{':
         line.members |= HAS_FACT_TYPE | HAS_DATA
+        time = member_of(&line.value, AT)
+        line.at = stated_time(&time)
     elif same_text(&first, KNOT_ID) and same_text(&second, UNDERSTANDING):
         line.members |= HAS_KNOT_ID | HAS_UNDERSTANDING
     else:
         return declined()
     line.name = text_of(&name)
-    line.kind |= WHOLE if position + 1 < line.value.size else 0
+    line.kind |= WHOLE if position + 1 + time_size(line.at) < line.value.size else 0
     if not line.kind & WHOLE:  # only an escaped name sent it this way
         line.value = body
     return after
@@ -127,7 +137,7 @@ cdef inline const char* scan_envelope(
     cdef Scan at = Scan(source, out)
     cdef const char* end
     cdef int member
-    line.kind = line.members = 0
+    line.kind, line.members, line.at = 0, 0, NO_TIME
     while True:
         source = skip_space(at.source + 1)
         if starts_with(source, b'"kind"'):
@@ -171,51 +181,7 @@ cdef inline const char* scan_envelope(
     if line.kind & KIND_MASK == FACT:
         member = HAS_ENVELOPE | HAS_FACT_TYPE | HAS_DATA | (HAS_OFFSET if stamped else 0)
     else:
-        member = HAS_ENVELOPE | HAS_KNOT_ID | HAS_UNDERSTANDING | HAS_OFFSET if stamped else -1
+        member = HAS_ENVELOPE | HAS_KNOT_ID | HAS_UNDERSTANDING | HAS_OFFSET if stamped and line.at == NO_TIME else -1
     if at.source[0] != c'}' or line.members != member or (line.kind == FACT and first_byte(&line.value) != c'{'):
         return NULL
     return at.source + 1
-
-
-cdef struct FieldPath:  # the way to a member of a plain record
-    const Text** names  # from the outside in
-    size_t count  # of `names`; zero if no field was named
-    const Text* dotted  # flattened logs have it as one name
-
-
-cdef FieldPath new_path(Arena arena, names) except *:
-    cdef FieldPath path = FieldPath(<const Text**>arena.allocate_aligned(len(names) * sizeof(Text*)), 0, NULL)
-    path.dotted = keep_text(arena, ".".join(names))
-    for name in names:
-        path.names[path.count] = keep_text(arena, name)
-        path.count += 1
-    return path
-
-
-cdef inline Value value_on(const FieldPath* path, Value record) noexcept nogil:
-    cdef Value value = record
-    cdef size_t step
-    for step in range(path.count):
-        value = member_of(&value, path.names[step])
-    return member_of(&record, path.dotted) if value.form == ABSENT else value
-
-
-cdef inline const char* scan_record(
-    Scanner* scanner, const char* source, char* out, const FieldPath* type_field, const FieldPath* key_field, Line* line
-) noexcept nogil:
-    """A plain record, which becomes the data of a fact. Its key is left empty if it has none that will do."""
-    cdef Scan after = scan_body(scanner, source, out, 1, &line.value)
-    if after.source == NULL:
-        return NULL
-    cdef Value fact_type = value_on(type_field, line.value), key = value_on(key_field, line.value)
-    if not is_string(&fact_type):
-        return NULL
-    line.kind = FACT
-    line.name = text_of(&fact_type)
-    line.key = JSON_NULL[0] if key_field.count == 0 else text_of(&key) if is_string(&key) else Text(NULL, 0, 0)
-    if is_number(&key) and is_integer(<const char*>key.at, <const char*>key.at + key.size):
-        after.out[0] = c'"'
-        memcpy(after.out + 1, key.at, key.size)
-        after.out[key.size + 1] = c'"'
-        line.key = Text(after.out, key.size + 2, 0)
-    return after.source

@@ -25,9 +25,14 @@ cdef class Loader:
         self.tape, self.expected_offset = new_tape(scratch, start), start
         self.line_format, self.lenient, self.skipped = line_format, lenient, Counter()
 
-    def parser(self):
-        """One for each thread."""
-        return Parser(self)
+    @property
+    def stop(self):
+        """The offset that the next line will have."""
+        return self.tape.published()
+
+    def parser(self, line_format=None):
+        """One for each thread. Sources of facts may each have a format of their own."""
+        return Parser(self, line_format or self.line_format)
 
     def log(self, torn_tail=b""):
         self.finish()
@@ -53,14 +58,15 @@ cdef class Loader:
 @cython.internal
 cdef class Parser:
     cdef Loader loader
+    cdef object line_format
     cdef Arena values
     cdef Symbols names  # the declared types come first
     cdef size_t declared_count  # all names, if none were declared
     cdef vector[uint32_t] tape_names  # for each of `names`, its number on the tape once that is known
     cdef bint stamped
     cdef bint skips_undeclared
-    cdef FieldPath type_field  # empty unless the lines are plain records
-    cdef FieldPath key_field
+    cdef bint needs_time
+    cdef RecordShape shape  # None unless the lines are plain records
     cdef bint busy
 
     # The block in hand.
@@ -74,22 +80,20 @@ cdef class Parser:
     cdef bint gave_up
     cdef Scanner scanner
 
-    def __cinit__(self, Loader loader):
-        line_format = loader.line_format
-        self.loader = loader
+    def __cinit__(self, Loader loader, line_format):
+        self.loader, self.line_format = loader, line_format
         self.values = new_arena(loader.tape.values.scratch)
         self.names = new_symbols(new_arena(None))
         self.output, self.last_lines, self.keys = Buffer(), Buffer(), Buffer()
         self.scanner.publication[0].name, self.scanner.publication[1].name = TRIGGERED_BY, UNDERSTANDING
         self.bad_lines = []
         self.stamped = line_format.stamped
-        self.skips_undeclared = line_format.skip_undeclared
+        self.skips_undeclared, self.needs_time = line_format.skip_undeclared, line_format.needs_time
         for fact_type in line_format.declared or ():
             self.names.intern(keep_text(self.names.arena, fact_type)[0], None)
         self.declared_count = MAX_NAMES if self.stamped or line_format.declared is None else self.names.count
-        if not self.stamped:
-            self.type_field = new_path(self.names.arena, line_format.type_field or ())
-            self.key_field = new_path(self.names.arena, line_format.key_field or ())
+        if not self.stamped and (line_format.type_field is not None or line_format.fact_type is not None):
+            self.shape = RecordShape(line_format)
 
     def parse(self, block):
         """Check whole lines, of which the last may lack its newline."""
@@ -167,14 +171,19 @@ cdef class Parser:
             self.line += 1
         return 0
 
-    cdef inline const char* scan_line(self, const char* at, Line* line) noexcept nogil:
+    cdef inline const char* scan_line(self, const char* at, Line* line) except? NULL nogil:
         """Returns its newline."""
+        cdef Value record
         if at[0] != c'{':
             return NULL
-        if self.type_field.count:
-            at = scan_record(&self.scanner, at, self.output.start, &self.type_field, &self.key_field, line)
-        else:
+        if self.shape is None:
             at = scan_envelope(&self.scanner, at, self.output.start, self.stamped, line)
+        else:
+            at = scan_body(&self.scanner, at, self.output.start, 1, &record).source
+            if at != NULL:
+                self.shape.find_fields(record)
+                if not self.shape.fill(record, line):
+                    return NULL
         if at == NULL:
             return NULL
         at = skip_space(at)
@@ -182,27 +191,31 @@ cdef class Parser:
 
     cdef inline bint take(self, const Line* line) except -1 nogil:
         cdef size_t name = self.names.intern(hashed(line.name.start, line.name.size), self.names.arena)
-        cdef size_t frame = 0 if line.kind & WHOLE else frame_size(line.kind) + line.name.size
-        if frame + line.key.size + line.value.size > MAX_TUPLE_BYTES:
+        cdef size_t size = line.key.size + line.value.size
+        size = size - time_size(line.at) if line.kind & WHOLE else size + frame_size(line.kind) + line.name.size
+        if size > MAX_TUPLE_BYTES:
             return name < self.declared_count and 0 < line.key.size <= MAX_TUPLE_BYTES and self.refuse_as_large(line)
         if name >= self.declared_count:
             return self.skips_undeclared and self.skip(name)
         if line.key.size == 0:
             return False
-        if not self.stamped and same_text(&line.name, INFERENCE_RESPONSE):
-            if line.kind & WHOLE or not is_valid_response(&line.value):
-                return False
+        if not self.stamped and not self.is_fit_to_feed(line):
+            return False
         cdef Row row = make_row(line.kind, name, NULL_KEY, line.value)
-        cdef Member* members
-        if row.value.form == TEXT:
-            keep_row(self.values, &row)
-        else:
-            row.value.at = members = <Member*>memcpy(new_members(self.values, 2), row.value.at, 2 * sizeof(Member))
-            members.value.at = self.values.keep(<const char*>members.value.at, members.value.size)
+        keep_row_at(self.values, &row, line.at)
+        cdef Member* triggers = <Member*>row.value.at
+        if row.value.form == OBJECT:  # a publication, whose understanding is kept already
+            triggers.value.at = self.values.keep(<const char*>triggers.value.at, triggers.value.size)
         if line.kind == KNOT_READY:
             self.scanner.publication[1].value = row.value
         self.hold(row, line.key, line.offset)
         return True
+
+    cdef inline bint is_fit_to_feed(self, const Line* line) noexcept nogil:
+        if line.at == NO_TIME:
+            if self.needs_time or (line.kind & WHOLE and member_of(&line.value, AT).form != ABSENT):
+                return False
+        return not same_text(&line.name, INFERENCE_RESPONSE) or (line.kind == FACT and is_valid_response(&line.value))
 
     cdef inline int hold(self, Row row, Text key, int64_t offset) except -1 nogil:
         row.key = self.keys.size
@@ -217,15 +230,14 @@ cdef class Parser:
 
     cdef int take_slowly(self, const char* start, size_t size) except -1 with gil:
         try:
-            emission, offset = parse_line(start[:size], self.loader.line_format)
+            emission, offset = parse_line(start[:size], self.line_format)
         except Undeclared as passed_over:
             return self.skip(self.own_name(passed_over.fact_type))
         except BadLine as bad:
             return self.refuse(bad.with_traceback(None))
-        kind, name, value = parts_of_checked(emission)
         cdef Buffer key = Buffer()
         spell_key(key, emission["key"])
-        cdef Row row = make_row(kind, self.own_name(name), NULL_KEY, keep_plain(self.values, value))
+        cdef Row row = keep_checked(self.values, self.own_name(name_in(emission)), NULL_KEY, emission)
         return self.hold(row, Text(key.start, key.size, 0), -1 if offset is None else offset)
 
     cdef bint refuse_as_large(self, const Line* line) except -1 with gil:

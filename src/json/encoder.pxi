@@ -143,13 +143,19 @@ cdef char* put_long_decimal(Buffer buffer, char* out, str spelling) except? NULL
     return <char*>memcpy(buffer.room_at(out, size), ascii_data(<PyObject*>spelling), size) + size
 
 
-cdef Value keep_plain(Arena arena, object value, int level=0) except *:
+cdef Value encode_plain(Buffer empty, object value, int level) except *:
     """A value that is known to be within the rules, inside `level` objects and arrays."""
-    cdef Buffer buffer = Buffer.__new__(Buffer)
-    cdef int depth = encode(buffer, <PyObject*>value, level)
+    cdef int depth = encode(empty, <PyObject*>value, level)
     if depth == UNUSUAL:
         raise ValueError("the value is past the limits of a tuple")
-    return text_value(arena.keep(buffer.start, buffer.size), buffer.size, depth)
+    return text_value(empty.start, empty.size, depth)
+
+
+cdef Value keep_plain(Arena arena, object value, int level=0) except *:
+    cdef Buffer buffer = Buffer.__new__(Buffer)
+    cdef Value kept = encode_plain(buffer, value, level)
+    kept.at = arena.keep(buffer.start, buffer.size)
+    return kept
 
 
 cdef const Text* keep_text(Arena arena, object value) except NULL:

@@ -215,6 +215,7 @@ cdef const Text* JSON_NULL = constant(CONSTANTS, b"null")
 cdef const Text* JSON_ZERO = constant(CONSTANTS, b"0")
 cdef const Text* EMPTY_STRING = word(b"")
 
+cdef const Text* AT = word(b"at")
 cdef const Text* BIND_ID = word(b"bindId")
 cdef const Text* CONFIG = word(b"config")
 cdef const Text* DATA = word(b"data")

@@ -136,6 +136,7 @@ cdef object build_columns(Tape tape, Stretch stretch, tuple names):
     cdef uint8_t* kinds = <uint8_t*><size_t>addresses["kind"]
     cdef int32_t* keys = <int32_t*><size_t>addresses["key"]
     cdef int64_t* sizes = <int64_t*><size_t>addresses["wire_bytes"]
+    cdef int64_t* times = <int64_t*><size_t>addresses["at"]
     coded = {name: CodedColumn(addresses[name]) for name in ("fact_type", "knot", "bind", "uid")}
     cdef CodedColumn types = coded["fact_type"], knots = coded["knot"], binds = coded["bind"], uids = coded["uid"]
     cdef const Row* row
@@ -152,6 +153,8 @@ cdef object build_columns(Tape tape, Stretch stretch, tuple names):
                 keys[index] = <int32_t>row.key - 1
             if sizes:
                 sizes[index] = tape.line_size(row, offset)
+            if times:
+                times[index] = time_of(row)
             types.put(index, string_value(tape.name(row)) if kind_of(row) == FACT else absent())
             if knots.codes or binds.codes or uids.codes:
                 put_identities(tape, row, index, knots, binds, uids)

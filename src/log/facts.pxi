@@ -23,6 +23,24 @@ cdef class Facts(Rows):
         """How many lines of each undeclared type were passed over."""
         return dict(self.skipped_by_type or {})
 
+    @property
+    def latest_time(self):
+        """None if no fact has a time."""
+        cdef int64_t latest = NO_TIME
+        cdef size_t index
+        for index in range(self.fixed.count):
+            latest = max(latest, time_of(self.tape.row(offset_in(&self.fixed, index))))
+        return None if latest == NO_TIME else latest
+
+    def in_time_order(self):
+        """Ties keep their order. A fact with no time counts as having the latest of those before it on its key."""
+        cdef TimeOrder order = TimeOrder.__new__(TimeOrder)
+        if not order.sort(self.tape, self.fixed):
+            return self
+        cdef Facts ordered = self.over(order.arena, Stretch(order.offsets, 0, self.fixed.count))
+        ordered.skipped_by_type = self.skipped_by_type
+        return ordered
+
     def partition(self, count):
         """Split by key: with h the 64-bit FNV-1a of its wire spelling, `(h ^ h >> 32) % count`."""
         if count < 1:

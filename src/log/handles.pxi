@@ -162,7 +162,8 @@ cdef class Envelope:
     """The members that a row only implies, laid out so that a Record can stand on them."""
 
     cdef Tape tape
-    cdef Member payload_members[2]
+    cdef Member payload_members[3]
+    cdef char time_digits[2 * SLACK]
     cdef Member emission_members[3]
 
     cdef Value payload(self, const Row* row) noexcept:
@@ -173,7 +174,11 @@ cdef class Envelope:
         if kind_of(row) == KNOT_READY:
             self.payload_members[0].name = KNOT_ID
             self.payload_members[1].name = UNDERSTANDING
-        return object_over(self.payload_members, 2)
+        if not row.tag & TIMED:
+            return object_over(self.payload_members, 2)
+        cdef char* digits = self.time_digits
+        self.payload_members[2] = Member(AT, text_value(digits, put_integer(digits, time_of(row)) - digits, 0))
+        return object_over(self.payload_members, 3)
 
     cdef Value emission(self, const Row* row) noexcept:
         self.emission_members[0] = Member(KIND, string_value(KIND_TEXTS[kind_of(row)]))
@@ -222,6 +227,11 @@ cdef class WaveTuple:
         """`payload["data"]` of a fact; None for other kinds."""
         cdef Value data = body_of(self.row)
         return wrap(&data, self.tape) if kind_of(self.row) == FACT else None
+
+    @property
+    def at(self):
+        """A fact's time, in milliseconds since 1970 UTC; None if it has none."""
+        return time_of(self.row) if self.row.tag & TIMED else None
 
     @property
     def wire_size(self):

@@ -15,7 +15,7 @@ cdef class Rows:
     """Some rows of a tape."""
 
     cdef Tape tape
-    cdef Picks picks  # owns `fixed.picks`
+    cdef object owner  # of `fixed.picks`
     cdef Stretch fixed
 
     cdef Stretch stretch(self) noexcept:
@@ -35,14 +35,14 @@ cdef class Rows:
         return LogView.__new__(LogView)
 
     cdef Rows part(self, size_t start, size_t count):
-        return self.over(self.picks, Stretch(self.fixed.picks, self.fixed.start + start, count))
+        return self.over(self.owner, Stretch(self.fixed.picks, self.fixed.start + start, count))
 
     cdef Rows picked(self, Picks picks):
         return self.over(picks, Stretch(picks.offsets.data(), 0, picks.offsets.size()))
 
-    cdef Rows over(self, Picks picks, Stretch stretch):
+    cdef Rows over(self, owner, Stretch stretch):
         cdef Rows part = self.new_like()
-        part.tape, part.picks, part.fixed = self.tape, picks, stretch
+        part.tape, part.owner, part.fixed = self.tape, owner, stretch
         return part
 
     def __len__(self):

@@ -10,11 +10,13 @@ cdef enum RowLayout:
     NULL_KEY = 0
     KIND_MASK = 3
     WHOLE = 4  # the row holds the whole payload: a registration's, or one with members that we do not know
-    NAME_SHIFT = 3
+    TIMED = 8  # the fact has a time, in the eight bytes before those that its value points at
+    NAME_SHIFT = 4
     FLAGS_MASK = (1 << NAME_SHIFT) - 1
     MAX_NAMES = 1 << (32 - NAME_SHIFT)
     FACT_FRAME_BYTES = 21  # {"factType":,"data":}
     READY_FRAME_BYTES = 28  # {"knotId":,"understanding":}
+    TIME_FRAME_BYTES = 6  # ,"at":
 
 cdef enum RowCount:
     PREFETCH_ROWS = 8  # how far ahead to ask for a key's memory
@@ -25,7 +27,7 @@ cdef enum RowCount:
 cdef struct Row:
     Value value  # the body: a fact's data or a readiness's understanding; but see WHOLE
     uint32_t key  # among the tape's `keys`
-    uint32_t tag  # name << NAME_SHIFT | WHOLE | kind; the name is the fact type, knot id or unit id
+    uint32_t tag  # name << NAME_SHIFT | TIMED | WHOLE | kind; the name is the fact type, knot id or unit id
 
 
 cdef struct Mark:  # the state to go back to when a call is refused
@@ -44,6 +46,7 @@ cdef inline size_t offset_in(const Stretch* stretch, size_t index) noexcept nogi
     return stretch.start + index if stretch.picks == NULL else stretch.picks[stretch.start + index]
 
 
+cdef int64_t NO_TIME = core_types.NO_TIME
 cdef const Text* KIND_TEXTS[4]
 KIND_TEXTS[:] = [
     word(b"sys.knot.defined"), word(b"sys.descriptor.defined"), word(b"sys.knot.ready"), word(b"domain.fact")
@@ -60,9 +63,49 @@ cdef inline Row renumbered(const Row* row, uint32_t name, uint32_t key) noexcept
     return make_row(row.tag & FLAGS_MASK, name, key, row.value)
 
 
+cdef inline int64_t time_of(const Row* row) noexcept nogil:
+    """In milliseconds since 1970 UTC, or NO_TIME."""
+    return <int64_t>load8(<const char*>row.value.at - 8) if row.tag & TIMED else NO_TIME
+
+
+cdef inline size_t time_size(int64_t at) noexcept nogil:
+    """What it adds to a payload."""
+    return 0 if at == NO_TIME else TIME_FRAME_BYTES + (at < 0) + count_digits(-at if at < 0 else at)
+
+
 cdef inline int keep_row(Arena arena, Row* row) except -1 nogil:
-    """Copy the wire bytes that `row` points at into `arena`."""
-    row.value.at = arena.keep(<const char*>row.value.at, row.value.size)
+    """Copy the wire bytes that `row` points at into `arena`, with its time."""
+    return keep_row_at(arena, row, time_of(row))
+
+
+cdef inline int keep_row_at(Arena arena, Row* row, int64_t at) except -1 nogil:
+    """As `keep_row`, with this time or NO_TIME. Of an OBJECT, it copies the list of members."""
+    cdef size_t size = row.value.size if row.value.form == TEXT else row.value.count * sizeof(Member)
+    cdef size_t before = 0 if at == NO_TIME else 8
+    cdef char* kept
+    if row.value.form == TEXT:
+        kept = arena.allocate(before + size)
+    else:
+        kept = <char*>arena.allocate_aligned(before + size)
+    if before:
+        memcpy(kept, &at, 8)
+        row.tag |= TIMED
+    put_padded(kept + before, <const char*>row.value.at, size)
+    row.value.at = kept + before
+    return 0
+
+
+cdef int stamp(Arena arena, Row* row, int64_t at) except -1 nogil:
+    """Give a time, unless it is NO_TIME, to a row that is not yet published, if it is a fact that lacks one."""
+    if at == NO_TIME or kind_of(row) != FACT or row.tag & TIMED:
+        return 0
+    if not row.tag & WHOLE:
+        return keep_row_at(arena, row, at)
+    if member_of(&row.value, AT).form != ABSENT:
+        return 0
+    cdef char* kept = <char*>memcpy(arena.allocate(8 + row.value.size + time_size(at)), &at, 8) + 8
+    cdef char* end = put_literal(put_integer(put_literal(put_value(kept, &row.value) - 1, b',"at":'), at), b"}")
+    row.value, row.tag = text_value(kept, end - kept, row.value.depth), row.tag | TIMED
     return 0
 
 
@@ -159,7 +202,7 @@ cdef class Tape:
     cdef inline size_t payload_size(self, const Row* row) noexcept nogil:
         if row.tag & WHOLE:
             return row.value.size
-        return frame_size(kind_of(row)) + self.name(row).size + row.value.size
+        return frame_size(kind_of(row)) + self.name(row).size + row.value.size + time_size(time_of(row))
 
     cdef inline size_t line_size(self, const Row* row, int64_t offset) noexcept nogil:
         """With its newline. An `offset` of -1 means the line of an emission, which has none."""
@@ -180,7 +223,10 @@ cdef class Tape:
             else:
                 out = put_text(put_literal(out, b',"payload":{"knotId":'), self.name(row))
                 out = put_literal(out, b',"understanding":')
-            out = put_literal(put_value(out, &row.value), b"}")
+            out = put_value(out, &row.value)
+            if row.tag & TIMED:
+                out = put_integer(put_literal(out, b',"at":'), time_of(row))
+            out = put_literal(out, b"}")
         if offset >= 0:
             out = put_unsigned(put_literal(out, b',"offset":'), offset)
         return put_literal(out, b"}\n")

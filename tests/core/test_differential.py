@@ -16,14 +16,14 @@ from tests.core import generated
 from tests.core.builders import INTENTIONS, STAMPED, Pairs, bind, gate, load, log_of, reread, response, rule, semantic
 
 DECLARED = LineFormat(declared=frozenset(generated.INPUTS[1:]))
-PLAIN = LineFormat(type_field=("payload", "factType"), key_field=("key",))
+PLAIN = LineFormat(type_field=("payload", "factType"), key_fields=(("key",),))
 LINE_FORMATS = [
     *[STAMPED] * 3,
     LineFormat(),
     DECLARED,
     DECLARED._replace(skip_undeclared=True),
     PLAIN,
-    PLAIN._replace(key_field=("payload", "data", ""), declared=DECLARED.declared, skip_undeclared=True),
+    PLAIN._replace(key_fields=(("payload", "data", ""),), declared=DECLARED.declared, skip_undeclared=True),
 ]
 # Shrinking a whole programme takes minutes, and the first step that differs already shows the place.
 unshrunk = settings(phases=[Phase.generate])

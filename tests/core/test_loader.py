@@ -8,7 +8,7 @@ from nest_fast.rules.values import spell
 from tests.core.builders import STAMPED, gate, lines_of, load, log_of, nested, ready, reread, response
 
 FACTS = LineFormat(declared=frozenset({"t"}))
-RECORDS = FACTS._replace(type_field=("type",), key_field=("who", "id"))
+RECORDS = FACTS._replace(type_field=("type",), key_fields=(("who", "id"),))
 
 
 def line(data, offset=b',"offset":0'):

@@ -1,12 +1,13 @@
 import gzip
 import io
+import json
 import threading
 from codecs import BOM_UTF8
 
 import pytest
 
 from nest_fast.core_types import LineFormat
-from nest_fast.errors import LogFormatError
+from nest_fast.errors import LogFormatError, UsageError
 from nest_fast.io import blocks, reading
 from tests.commands import fact, jsonl
 
@@ -143,3 +144,30 @@ def test_a_file_that_was_given_open_stays_open_and_must_be_binary(nest, saved):
         assert len(nest.read_log(binary)) == 300 and not binary.closed
         with pytest.raises(TypeError, match="binary mode"):
             nest.read_log(text)
+
+
+def test_bad_lines_go_to_a_rejects_file_once_however_often_they_are_read(core, tmp_path):
+    source, rejects = tmp_path / "events.jsonl", tmp_path / "rejects.jsonl"
+    good = jsonl(FACTS[:1])
+    source.write_bytes(good + b"\xff damage\r\n" + good * 2000 + b'{"kind":')
+    for _ in range(2):
+        assert len(reading.read_facts(core, source, LineFormat(), rejects=rejects)) == 2001
+        kept = [json.loads(line) for line in rejects.read_text().splitlines()]
+        assert [(each["file"], each["line"], each["text"]) for each in kept] == [
+            (str(source), 2, "\\xff damage"),
+            (str(source), 2003, '{"kind":'),
+        ]
+    assert "not UTF-8" in kept[0]["cause"]
+    before = source.read_bytes()
+    with pytest.raises(UsageError, match="something other than rejects"):
+        reading.read_facts(core, source, LineFormat(), rejects=source)
+    assert source.read_bytes() == before
+
+
+def test_each_source_may_have_its_own_format(core):
+    rows = reading.Formatted(io.BytesIO(b'{"id":1}\n{}\n{"id":2}'), LineFormat(fact_type="row", key_fields=(("id",),)))
+    counts, rejects = [], []
+    sources = [rows, io.BytesIO(jsonl(FACTS[:3]))]
+    facts = reading.read_facts(core, sources, LineFormat(), rejects=rejects.append, counts=counts)
+    assert facts == [fact("row", {"id": 1}, "1"), fact("row", {"id": 2}, "2"), *FACTS[:3]]
+    assert ([count for _, count in counts], [each.line for each in rejects]) == ([2, 3], [2])

@@ -5,7 +5,7 @@ from random import Random
 from nest_fast.reference import core as reference
 from nest_fast.rules.envelope import fact
 from tests.core.builders import bind, emit, fed, gate, lines_of, ready, response, rule, say, semantic, world
-from tests.fuzz.targets import FACT_FORMATS, WORDS
+from tests.fuzz.targets import FACT_FORMATS, TIME_FORMATS, WORDS
 
 VALUES = [
     rb'{"a": [1, -0, 2.50, 1e-7, 1E+21, 0.30000000000000004, 18446744073709551615], "b": {"": null}, "a": true}',
@@ -14,6 +14,8 @@ VALUES = [
     b"{%s}" % b",".join(b'"%d":0' % name for name in range(60)),
     b"[%s]" % b",".join([b"1e15"] * 60),  # several times longer once it is spelled
 ]
+TIMES = [b"2012-02-29T23:59:59.1234-05:30", b"2013-01-31 12:00 UTC", b"20130131T120000,5Z", b"2000-02-29"]
+TIMES += [b"1359633600.125", b"1359633600123456789", b"31/1/2013 9:05:00.25", b"20130131120000", b"1-2 2013%"]
 NAMES = [*WORDS, "uid", "bindId", "emittedBy", "where", "equals", "not_equals", "budget", "lane", "reset", "never"]
 NAMES += ["service.failed", "inference.failed", "inference.reasoning", "bind.rejected", "append", "schema"]
 TOKENS = [f'"{name}"'.encode() for name in NAMES] + (
@@ -24,7 +26,7 @@ TOKENS = [f'"{name}"'.encode() for name in NAMES] + (
 def small_logs():
     request = {"bindId": "op", "uid": "op#1"}
     runs = [
-        [fact("a", {"x": [1.5, "é"]}, "k"), {**fact("a"), "payload": {"factType": "a", "data": {}, "more": 1}}],
+        [fact("a", {"x": [1.5, "é"]}, "k", at=5), {**fact("a"), "payload": {"factType": "a", "data": {}, "more": 1}}],
         [
             gate("g", rule("a", field="x", where=[{"field": "x", "equals": 1}])),
             emit("e", "g", "b"),
@@ -44,12 +46,13 @@ def small_logs():
 def seeds():
     """By target."""
     random = Random(0)
-    emissions = lines_of([fact("a", {"x": 1}, "k"), fact("b", {"x": "é"}), response("w#1", 1)])
+    emissions = lines_of([fact("a", {"x": 1}, "k"), fact("b", {"x": "é"}, at=5), response("w#1", 1)])
     records = lines_of([{"t": "a", "k": 12, "x": [1]}, {"t": {"t": "a"}, "k": "k", "x": {"": "k"}}])
     return {
         "logs": small_logs(),
         "facts": [bytes([at]) + (records if each.type_field else emissions) for at, each in enumerate(FACT_FORMATS)],
         "scanner": VALUES,
         "floats": [random.randbytes(400) for _ in range(10)],
+        "times": [bytes([at]) + time for at in range(len(TIME_FORMATS)) for time in TIMES],
         "encoder": [random.randbytes(100) for _ in range(100)],
     }

@@ -22,14 +22,16 @@ from tests.core.builders import STAMPED, emit, fed, gate, load, nested, reread, 
 from tests.core.test_differential import opened, outcome, readings
 
 EMISSIONS = LineFormat()
-RECORDS = LineFormat(type_field=("t",), key_field=("k",))
+RECORDS = LineFormat(type_field=("t",), key_fields=(("k",),))
 FACT_FORMATS = [
     EMISSIONS,
     EMISSIONS._replace(declared=frozenset("a")),
     EMISSIONS._replace(declared=frozenset("a"), skip_undeclared=True),
     RECORDS,
-    RECORDS._replace(key_field=None),
-    LineFormat(declared=frozenset("a"), skip_undeclared=True, type_field=("t", "t"), key_field=("x", "")),
+    RECORDS._replace(key_fields=()),
+    LineFormat(declared=frozenset("a"), skip_undeclared=True, type_field=("t", "t"), key_fields=(("x", ""),)),
+    EMISSIONS._replace(needs_time=True),
+    RECORDS._replace(key_fields=(("k",), ("t",)), time_field=("x",), time_format="s", data_field="x"),
 ]
 # Units that take a fact's data apart, test it and quote it.
 UNITS = [
@@ -126,6 +128,22 @@ def floats(data):
     assert fed(compiled, fact("a", {"x": kept.to_list()})).log[0].data["x"].to_json() == spell(kept.to_list())
 
 
+TIME_FORMATS = [None, None, "s", "ms", "us", "ns", "%d/%m/%Y %H:%M:%S.%f", "%Y%m%d%H%M%S", "%m-%d %Y%%"]
+
+
+def times(data):
+    """One time, as text and as a bare number, in the format that the first byte chooses."""
+    time_format = TIME_FORMATS[int.from_bytes(data[:1]) % len(TIME_FORMATS)]
+    line_format = LineFormat(fact_type="a", time_field=("x",), time_format=time_format)
+    text = b'{"x":"%s"}\n{"x":%s}' % (data[1:], data[1:])
+
+    def observe(core):
+        loader, report = load(core, text, line_format, lenient=True)
+        yield report, loader.facts().to_jsonl(), loader.facts().in_time_order().to_jsonl()
+
+    agree(observe)
+
+
 class Text(str):
     pass
 
@@ -135,7 +153,7 @@ class Level(IntEnum):
 
 
 WORDS = ["kind", "key", "payload", "offset", "factType", "data", "domain.fact", "sys.knot.ready", "knotId"]
-WORDS += ["understanding", "inference.response", "state", "grade", "a", "x", ""]
+WORDS += ["understanding", "inference.response", "state", "grade", "a", "x", "", "at"]
 CONSTANTS = [None, True, False, 0, 1, 1.0, -0.0, Level.HIGH, b"", {1: 1}, nested(MAX_DEPTH - 3), nested(MAX_DEPTH - 2)]
 
 
@@ -210,4 +228,4 @@ def encoder(data):
         assert reread(compiled, engine.log.to_jsonl()).to_jsonl() == engine.log.to_jsonl()
 
 
-TARGETS = {target.__name__: target for target in (logs, facts, scanner, floats, encoder)}
+TARGETS = {target.__name__: target for target in (logs, facts, scanner, floats, times, encoder)}

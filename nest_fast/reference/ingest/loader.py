@@ -21,8 +21,12 @@ class Loader:
         self._format, self._lenient = line_format, lenient
         self._skipped: Counter[str] = Counter()
 
-    def parser(self) -> Parser:
-        return Parser(self)
+    @property
+    def stop(self) -> int:
+        return self._tape.length
+
+    def parser(self, line_format: LineFormat | None = None) -> Parser:
+        return Parser(self, line_format or self._format)
 
     def log(self, torn_tail: bytes = b"") -> Log:
         return Log(self._tape, torn_tail)
@@ -34,8 +38,8 @@ class Loader:
 class Parser:
     """Each thread takes one of its own."""
 
-    def __init__(self, loader: Loader) -> None:
-        self._loader = loader
+    def __init__(self, loader: Loader, line_format: LineFormat) -> None:
+        self._loader, self._format = loader, line_format
         self._lines = [b""]
 
     def parse(self, block: bytes | bytearray | memoryview) -> None:
@@ -60,7 +64,7 @@ class Parser:
     def _commit_line(self, number: int, line: bytes) -> list[LineFault]:
         loader, position, expected = self._loader, self._loader._tape.length, self._loader._expected_offset
         try:
-            if (read := parse_line(line, loader._format)) is None:
+            if (read := parse_line(line, self._format)) is None:
                 return []
         except BadLine as bad:
             loader._expected_offset += 1

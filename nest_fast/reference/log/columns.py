@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from ...core_types import COLUMN_TYPES, KINDS, Columns
+from ...core_types import COLUMN_TYPES, KINDS, NO_TIME, Columns
 from ...rules.envelope import DESCRIPTOR_DEFINED, FACT, KNOT_DEFINED, KNOT_READY
 from ..json.values import member, opened, text_member
 from .tape import Row, Tape
@@ -20,6 +20,8 @@ def columns(tape: Tape, offsets: Sequence[int], names: Sequence[str]) -> Columns
     for name in names or COLUMN_TYPES:
         if name == "offset":
             values = list(offsets)
+        elif name == "at":
+            values = [NO_TIME if (at := tape.row(offset).at) is None else at for offset in offsets]
         elif name == "wire_bytes":
             values = [tape.row(offset).line_size(offset) for offset in offsets]
         else:

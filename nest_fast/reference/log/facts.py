@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...core_types import NO_TIME
 from ..json.wire import spelled
 from .handles import Record
 from .rows import Rows
@@ -29,6 +30,20 @@ class Facts(Rows[Record]):
     @property
     def skipped(self) -> dict[str, int]:
         return dict(self._skipped)
+
+    @property
+    def latest_time(self) -> int | None:
+        return max((at for offset in self._offsets if (at := self._tape.row(offset).at) is not None), default=None)
+
+    def in_time_order(self) -> Facts:
+        key_times: dict[str | None, int] = {}
+        timed = []
+        for offset in self._offsets:
+            row = self._tape.row(offset)
+            key_time = key_times.get(row.key, NO_TIME)
+            timed.append((key_time if row.at is None else row.at, offset))
+            key_times[row.key] = max(key_time, timed[-1][0])
+        return Facts(self._tape, [offset for _, offset in sorted(timed, key=lambda each: each[0])], self._skipped)
 
     def partition(self, count: int) -> list[Facts]:
         if count < 1:

@@ -133,6 +133,10 @@ class WaveTuple:
         return Record(self._row.data) if self.kind == FACT else None
 
     @property
+    def at(self) -> int | None:
+        return self._row.at
+
+    @property
     def wire_size(self) -> int:
         return self._row.line_size(self._offset)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ...rules.envelope import FACT
+from ...rules.times import time_in
 from ..json.wire import spelled
 
 
@@ -30,6 +31,17 @@ class Row(NamedTuple):
         """The data of a fact."""
         data: dict[str, Any] = self.payload["data"]
         return data
+
+    @property
+    def at(self) -> int | None:
+        """The time of a fact that has one."""
+        return time_in(self.payload) if self.kind == FACT else None
+
+    def stamped(self, at: int) -> Row:
+        """This row with a time, if it is a fact that lacks one."""
+        if self.kind != FACT or "at" in self.payload:
+            return self
+        return self._replace(payload={**self.payload, "at": at}, payload_size=self.payload_size + len(f',"at":{at}'))
 
     def envelope(self, offset: int | None = None) -> dict[str, Any]:
         emission = {"kind": self.kind, "key": self.key, "payload": self.payload}
