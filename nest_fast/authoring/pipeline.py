@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ..core_types import LineFormat
-from ..errors import Diagnostic, EmissionError, PipelineError, UsageError
+from ..errors import Diagnostic, EmissionError, PipelineError
 from ..rules.envelope import fact
+from ..rules.lines import with_fields
 from ..rules.messages import suggestion
 from ..rules.values import ArrayHandle, Refusal, plain_value, spell
 from .compiler import Compiled, compile_document
@@ -19,6 +20,7 @@ from .yaml_reader import read_document
 
 if TYPE_CHECKING:
     from ..io.blocks import Source
+    from ..io.rejects import Rejects
     from ..protocol import Core, Facts, Programme, Strategy, StrPath
 
 PACKAGE_DOCUMENT = "pipeline.yaml"
@@ -130,30 +132,33 @@ class Pipeline:
         return f"{name!r} is not an input of pipeline {self.id!r} (it declares {known}){hint}"
 
     def line_format(
-        self, type_field: str | None = None, key_field: str | None = None, skip_undeclared: bool = False
+        self,
+        type_field: str | None = None,
+        key_field: str | Sequence[str] | None = None,
+        skip_undeclared: bool = False,
+        time_field: str | None = None,
+        time_format: str | None = None,
     ) -> LineFormat:
         """Lines that hold declared inputs only. A field may be a dotted path."""
-        if (type_field is None) != (key_field is None):
-            raise UsageError("plain records need both type_field and key_field (--type-field and --key-field)")
-        return LineFormat(
-            declared=self.input_types,
-            skip_undeclared=skip_undeclared,
-            type_field=None if type_field is None else tuple(type_field.split(".")),
-            key_field=None if key_field is None else tuple(key_field.split(".")),
-        )
+        emissions = LineFormat(declared=self.input_types, skip_undeclared=skip_undeclared)
+        return with_fields(emissions, type_field, key_field, time_field, time_format)
 
     def read_facts(
         self,
         sources: Source | Iterable[Source],
         *,
         type_field: str | None = None,
-        key_field: str | None = None,
+        key_field: str | Sequence[str] | None = None,
+        time_field: str | None = None,
+        time_format: str | None = None,
         skip_undeclared: bool = False,
+        rejects: Rejects | None = None,
     ) -> Facts:
-        """Read JSON Lines of declared inputs: emissions, or plain records if the two fields are named."""
+        """Read JSON Lines of declared inputs: emissions, or plain records if their type and key fields are named."""
         from ..io.reading import read_facts
 
-        return read_facts(self._core, sources, self.line_format(type_field, key_field, skip_undeclared))
+        line_format = self.line_format(type_field, key_field, skip_undeclared, time_field, time_format)
+        return read_facts(self._core, sources, line_format, rejects=rejects)
 
     def __reduce__(self) -> tuple[Any, ...]:
         core: Any = self._core

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import UsageError
 from .envelope import checked_emission, fact
+from .values import json_form
 
 if TYPE_CHECKING:
     from ..protocol import Record, WaveTuple
@@ -25,7 +26,7 @@ def plain_reply(intention: WaveTuple, fact_type: str, members: Mapping[str, Any]
     if protocol is None or asked is None:
         raise UsageError(f"the tuple at offset {intention.offset} is not an intention, so it takes no reply")
     owner = protocol[0]
-    data = {owner: asked.get(owner), "uid": asked.get("uid"), **members}
+    data = {owner: asked.get(owner), "uid": asked.get("uid"), **json_form(members)}
     return checked_emission(fact(fact_type, data, intention.key), 0)
 
 

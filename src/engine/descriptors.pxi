@@ -123,15 +123,15 @@ cdef int word_rejection(Turn turn, const Gate* gate, const Value* grade, Value* 
         return word_rare_rejection(turn, gate, grade, reason)
     cdef char* out = turn.buffer.restart(gate.before_grade.size + NUMBER_BYTES + gate.after_grade.size)
     out = put_text(out, gate.before_grade) - 1
-    out = put_literal(out, b"undefined") if grade.form == ABSENT else put_value(out, grade)
+    out = put_literal(out, b"undefined") if grade.form == ABSENT else put_float(out, double_of(grade))
     out -= 2 * starts_with(out - 2, b".0")
     turn.buffer.cut(put_padded(out, gate.after_grade.start + 1, gate.after_grade.size - 1))
     return turn.keep_string(reason)
 
 
 cdef inline bint is_worded_as_spelled(const Value* number) noexcept nogil:
-    """But for a final ".0"."""
-    return first_byte(number) != c'-' and memchr(number.at, c'+', number.size) == NULL
+    """As a float, but for a final ".0"."""
+    return first_byte(number) != c'-' and double_of(number) < 1e15
 
 
 cdef int word_rare_rejection(Turn turn, const Gate* gate, const Value* grade, Value* reason) except -1 with gil:

@@ -47,6 +47,8 @@ cdef class History:
     cdef bint same_rows(self, const Row* ours, const Row* theirs) except -1 nogil:
         if ours.tag != theirs.tag or ours.key != theirs.key or ours.value.size != theirs.value.size:
             return False
+        if time_of(ours) != time_of(theirs):
+            return False
         return memcmp(spelling(self.ours, &ours.value), spelling(self.theirs, &theirs.value), ours.value.size) == 0
 
     cdef inline bint looks_derived(self, const Row* row) noexcept nogil:

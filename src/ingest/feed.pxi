@@ -116,14 +116,11 @@ cdef class Feed:
         return self.facts.tape.row(self.position + distance).key if self.shares_keys else NULL_KEY
 
     cdef inline int translate(self, const Row* theirs, Row* ours) except -1 nogil:
-        cdef Value value = theirs.value
         cdef uint32_t name = name_of(theirs)
         if self.names[name] == NO_SYMBOL:
             self.names[name] = self.tape.intern_name(self.facts.tape.name(theirs)[0])
-        if not self.shares_values:
-            value.at = self.tape.values.keep(<const char*>value.at, value.size)
-        ours[0] = make_row(theirs.tag & (WHOLE | KIND_MASK), self.names[name], self.our_key(theirs.key), value)
-        return 0
+        ours[0] = renumbered(theirs, self.names[name], self.our_key(theirs.key))
+        return 0 if self.shares_values else keep_row(self.tape.values, ours)
 
     cdef inline int64_t our_key(self, uint32_t theirs) except -1 nogil:
         cdef Text text
@@ -151,7 +148,7 @@ cdef class Feed:
             if scratch is not None:
                 add_atomically(&scratch.private_bytes, (<Arena>arena).used_bytes())
         self.shares_values = True
-        if self.tape.keys.count == 1:  # only the null key
+        if self.tape.keys.count == 1 and self.stretch.picks == NULL:  # only the null key, and they come in order
             self.tape.set_bulk(True)
             self.tape.keys.adopt(self.facts.tape.keys)
             self.shares_keys = True
@@ -168,7 +165,7 @@ cdef Feed new_feed(Tape tape, Buffer buffer, emissions):
     feed.facts = emissions
     feed.stretch = feed.facts.fixed
     feed.names.resize(feed.facts.tape.name_count, NO_SYMBOL)
-    if feed.stretch.picks == NULL and BRIEF_ROWS <= feed.stretch.count == feed.facts.tape.length:
+    if BRIEF_ROWS <= feed.stretch.count == feed.facts.tape.length:
         feed.share_values()
     if not feed.shares_keys and feed.stretch.count >= feed.facts.tape.key_count // 8:
         feed.keys.resize(feed.facts.tape.key_count, NO_SYMBOL)

@@ -15,7 +15,7 @@ import pytest
 from nest_fast.errors import EmissionError
 from nest_fast.rules.envelope import fact
 from nest_fast.rules.values import spell
-from tests.core.builders import emit, fed, gate, reread, rule
+from tests.core.builders import bind, emit, fed, gate, ready, reread, rule, semantic
 
 SPELLINGS = [
     (3.0, "3.0"),
@@ -213,3 +213,17 @@ def test_a_decimal_keeps_its_digits_and_reads_as_its_nearest_float(core, given, 
     log = fed(core, *units, fact("t", read.data)).log
     assert log[-1].data["understanding"]["t"].to_json() == wire
     assert core.Engine(history=reread(core, log.to_jsonl())).log.to_jsonl() == log.to_jsonl()
+
+
+@pytest.mark.parametrize("grade", ["0.69999999999999996", "0." + "3" * 200, "1e-400", "12345678901234567.89"])
+def test_a_long_decimal_in_a_record_or_a_grade_counts_as_its_float(agree, grade):
+    number = decimal.Decimal(grade)
+    gates = [{"scope": "g", "min_grade": decimal.Decimal("99999999999999999.1")}]
+    units = [semantic("s", threshold=decimal.Decimal("0.10000000000000001")), bind("op", None, ["g"], gates=gates)]
+
+    def observe(core):
+        log = fed(core, *units, fact("say", {"text": number}), ready("g", {"grade": number})).log
+        assert log[-1].fact_type == "bind.rejected"
+        yield log.to_jsonl(), log.survey()
+
+    agree(observe)

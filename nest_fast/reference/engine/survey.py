@@ -4,6 +4,7 @@ from collections import Counter
 from types import EllipsisType
 
 from ...core_types import OpenState, Survey
+from ...rules.indexing import checked_key
 from .cells import Key
 from .descriptors import OperatorBind
 from .topology import Topology
@@ -13,7 +14,7 @@ def survey_of(topology: Topology, key: Key | EllipsisType, limit: int | None) ->
     by_key = topology.turn.cells.by_key
     counts: Counter[str] = Counter()
     found: dict[str, list[OpenState]] = {}
-    for each_key in by_key if isinstance(key, EllipsisType) else [key]:
+    for each_key in by_key if isinstance(key, EllipsisType) else [checked_key(key)]:
         for (sort, unit), cell in by_key.get(each_key, {}).items():
             is_tally = sort not in ("knot", "descriptor")
             if found_in := (sort, (), "") if is_tally else cell.describe():
