@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ..core_types import LineFormat
-from ..errors import Diagnostic, EmissionError, PipelineError
+from ..errors import Diagnostic, EmissionError, PipelineError, UsageError
 from ..rules.envelope import fact
 from ..rules.lines import with_fields
 from ..rules.messages import suggestion
@@ -140,12 +140,29 @@ class Pipeline:
         time_format: str | None = None,
     ) -> LineFormat:
         """Lines that hold declared inputs only. A field may be a dotted path."""
-        emissions = LineFormat(declared=self.input_types, skip_undeclared=skip_undeclared)
+        emissions = LineFormat(
+            declared=self.input_types, skip_undeclared=skip_undeclared, needs_time=self.has_deadlines
+        )
         return with_fields(emissions, type_field, key_field, time_field, time_format)
+
+    def source_format(
+        self,
+        input_id: str,
+        key_field: str | Sequence[str] | None = None,
+        time_field: str | None = None,
+        time_format: str | None = None,
+    ) -> LineFormat:
+        """Plain records that are all facts of one input. The fields stand in for those that it does not declare."""
+        declared = self._inputs_by_id.get(input_id)
+        if declared is None:
+            raise UsageError(self._undeclared(input_id))
+        data_field, time_field = declared.field if declared.declares_field else None, declared.time or time_field
+        rows = LineFormat(fact_type=declared.writes, data_field=data_field, needs_time=self.has_deadlines)
+        return with_fields(rows, None, declared.key or key_field, time_field, time_field and time_format)
 
     def read_facts(
         self,
-        sources: Source | Iterable[Source],
+        sources: Source | Iterable[Source] | Mapping[str, Source | Iterable[Source]],
         *,
         type_field: str | None = None,
         key_field: str | Sequence[str] | None = None,
@@ -154,9 +171,18 @@ class Pipeline:
         skip_undeclared: bool = False,
         rejects: Rejects | None = None,
     ) -> Facts:
-        """Read JSON Lines of declared inputs: emissions, or plain records if their type and key fields are named."""
-        from ..io.reading import read_facts
+        """Read JSON Lines of declared inputs: emissions, or plain records if their type and key fields are named.
 
+        Given a mapping of input ids to sources, each record is a fact of that input.
+        """
+        from ..io.reading import Formatted, each_source, read_facts
+
+        if isinstance(sources, Mapping):
+            if type_field is not None:
+                raise UsageError("sources that are given by input have that input's type, so they take no type_field")
+            formats = {name: self.source_format(name, key_field, time_field, time_format) for name in sources}
+            given = [Formatted(source, formats[name]) for name in sources for source in each_source(sources[name])]
+            return read_facts(self._core, given, LineFormat(), rejects=rejects)
         line_format = self.line_format(type_field, key_field, skip_undeclared, time_field, time_format)
         return read_facts(self._core, sources, line_format, rejects=rejects)
 

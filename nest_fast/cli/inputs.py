@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import EmissionError
 from ..rules.messages import suggestion
+from ..rules.numbers import read_decimal
 from .terminal import say
 
 if TYPE_CHECKING:
@@ -96,6 +97,6 @@ def _json(argument: str) -> tuple[str, Any]:
 
     name, text = _text(argument)
     try:
-        return name, json.loads(text)
+        return name, json.loads(text, parse_float=read_decimal)
     except (ValueError, RecursionError) as error:
         raise argparse.ArgumentTypeError(f"the value of {name!r} is not JSON: {error}") from None

@@ -10,6 +10,7 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any, NamedTuple
 
 from ..limits import MAX_DEPTH
+from ..rules.numbers import read_decimal
 from ..rules.values import TOO_DEEP, Refusal, plain_value
 
 # The knots that take an answer nest it deeper, and a derived tuple past the limit is a fault on its key.
@@ -29,7 +30,7 @@ _THINKING_OPENS = re.compile(r"<(?:think|thinking|thought)>|\[THINK\]")
 _THINKING_CLOSES = re.compile(r"</(?:think|thinking|thought)>|\[/THINK\]")
 _PROSE = re.compile(r'(?:[^{}]++|\{\s*+[^{}:"]++\})*+')  # no braces but a {word}'s, so not even a broken object
 _ESCAPE = re.compile(r'(?<!\\)\\++(?:u00([2-7][0-9a-fA-F])|(["/]))')
-_DECODER = json.JSONDecoder(strict=False)  # models put raw line breaks in strings
+_DECODER = json.JSONDecoder(strict=False, parse_float=read_decimal)  # models put raw line breaks in strings
 _NOT_JSON: Any = object()
 
 

@@ -89,7 +89,7 @@ def parse_line(line: bytes, line_format: LineFormat) -> tuple[dict[str, Any], in
         if line_format.needs_time and "at" not in emission["payload"]:
             raise BadLine(
                 "this pipeline has deadlines, so each fact needs a time: "
-                "give its payload an `at`, or name the time member of plain records with --time-field"
+                "give its payload an `at`, or name a plain record's time with --time-field or with `time` on its input"
             )
     except Refusal as refusal:
         raise BadLine(str(refusal), offset) from None

@@ -30,7 +30,7 @@ cdef inline int64_t stated_time(const Value* at) noexcept nogil:
 
 
 cdef inline int64_t time_at(const Moment* at, int minutes_ahead) noexcept nogil:
-    if at.year < 1 or not 1 <= at.month <= 12 or not (0 <= at.hour < 24 and 0 <= at.minute < 60 and 0 <= at.second < 60):
+    if not (at.year >= 1 and 1 <= at.month <= 12 and 0 <= at.hour < 24 and 0 <= at.minute < 60 and 0 <= at.second < 60):
         return NO_TIME
     cdef bint leap = at.year % 4 == 0 and (at.year % 100 != 0 or at.year % 400 == 0)
     cdef int64_t years = at.year - 1, days = DAYS_BEFORE_MONTH[at.month - 1] + (leap and at.month > 2) + at.day - 1
@@ -153,7 +153,8 @@ cdef class TimeReader:
     cdef int power  # of ten to this many milliseconds
 
     def __cinit__(self, time_format):
-        self.time_format, self.counts, self.power = time_format, time_format in TIME_UNITS, TIME_UNITS.get(time_format, 0)
+        self.time_format = time_format
+        self.counts, self.power = time_format in TIME_UNITS, TIME_UNITS.get(time_format, 0)
         if time_format is not None and not self.counts:
             self.spelled_format = time_format.encode()
             self.pattern = self.spelled_format

@@ -171,3 +171,23 @@ def test_each_source_may_have_its_own_format(core):
     facts = reading.read_facts(core, sources, LineFormat(), rejects=rejects.append, counts=counts)
     assert facts == [fact("row", {"id": 1}, "1"), fact("row", {"id": 2}, "2"), *FACTS[:3]]
     assert ([count for _, count in counts], [each.line for each in rejects]) == ([2, 3], [2])
+
+
+def test_sources_by_input_take_its_key_time_and_field(nest, tmp_path):
+    inputs = [
+        {"id": "invoice", "writes": "invoice.sent", "field": "invoice", "key": ["shop", "no"], "time": "sent"},
+        {"id": "payment", "writes": "payment.made"},
+    ]
+    collect = [{"as": "invoice", "match": "invoice.sent", "reduce": "latest"}]
+    knot = {"id": "k", "strategy": "deterministic", "wind": {"collect": collect}, "condition": "invoice != null"}
+    pipeline = nest.load_pipeline({"pipeline": "p", "inputs": inputs, "knots": [knot]})
+    invoice, payment = {"shop": "007", "no": 17, "sent": 2}, {"ref": "r"}
+    for name, record in (("invoice", invoice), ("payment", payment)):
+        (tmp_path / name).write_text(json.dumps(record))
+    sources = {"invoice": tmp_path / "invoice", "payment": [tmp_path / "payment"]}
+    assert pipeline.read_facts(sources, key_field="ref", time_format="s") == [
+        nest.fact("invoice.sent", {"invoice": invoice}, '["007","17"]', at=2000),
+        nest.fact("payment.made", payment, "r"),
+    ]
+    with pytest.raises(nest.UsageError, match="need a key"):
+        pipeline.read_facts(sources)
