@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 MOST_TEMPLATES = 64  # kept compiled
 MOST_REMEMBERED = 256  # records that one template has sown
-MOST_REMEMBERED_BYTES = 2048  # of one such record
+LONGEST_REMEMBERED = 2048  # characters of one such record
 
 _Fill: TypeAlias = "Callable[[_Filling], Any]"
 _templates: dict[bytes, _Template] = {}  # by the spelling of their `emit`
@@ -51,7 +51,7 @@ class _Template:
         self._bind_id = close["id"]
         self._bind_rest = {name: close[name] for name in ("gates", "service") if name in close}
         self._takes_text = False  # whether a batch that was filled only with text has been found sound
-        self._sound: set[bytes] = set()  # the spellings of records that have
+        self._sound: set[str] = set()  # the `repr` of records that have
 
     def sow(self, request: Record, key: str | None, result: dict[str, Any]) -> list[Emission]:
         items = result.get(self._for_each)
@@ -101,11 +101,11 @@ class _Template:
 
     def _check_record(self, parse: Callable[[Any], object], payload: dict[str, Any]) -> None:
         """A record that depends on no more than `{index}` is the same in every unfold."""
-        spelled = spell(payload)
-        if spelled not in self._sound:
+        shown = repr(payload)  # quicker than its spelling
+        if shown not in self._sound:
             parse(payload)
-            if len(self._sound) < MOST_REMEMBERED and len(spelled) <= MOST_REMEMBERED_BYTES:
-                self._sound.add(spelled)
+            if len(self._sound) < MOST_REMEMBERED and len(shown) <= LONGEST_REMEMBERED:
+                self._sound.add(shown)
 
 
 def _compiled(template: object) -> _Fill:
@@ -125,6 +125,9 @@ def _compiled(template: object) -> _Fill:
     steps = [(path.split("."), literal) for path, literal in zip(rest[::2], rest[1::2], strict=True)]
     if not first and rest[1:] == [""]:
         return lambda filling: filling.value(steps[0][0])
+    if set(rest[::2]) == {"index"}:  # the usual case, and it needs no more room than the template took
+        literals = [first, *rest[1::2]]
+        return lambda filling: str(filling.index).join(literals)
     return lambda filling: first + "".join([filling.text(path) + literal for path, literal in steps])
 
 
@@ -136,13 +139,15 @@ class _Filling:
     """What the placeholders of one unfold stand for. It stops before they pass the limit on size."""
 
     def __init__(self, scope: Record) -> None:
+        self.index = 0
         self.only_text = True  # every whole placeholder but `{index}` has stood for a string
         self._scope = scope
         self._context: dict[str, Any] = {}
         self._room = MAX_UNFOLD_BYTES
 
     def at(self, index: int, item: object) -> _Filling:
-        self._context["index"], self._context["item"] = index, item
+        self.index = self._context["index"] = index
+        self._context["item"] = item
         return self
 
     def spend(self, size: int) -> None:
@@ -166,10 +171,8 @@ class _Filling:
         for name in path:
             if not isinstance(value, dict) or name not in value:
                 placeholder = "{" + ".".join(path) + "}"
-                raise ServiceError(
-                    f"cannot unfold item {self._context['index']}: placeholder '{placeholder}' resolved to nothing"
-                )
+                raise ServiceError(f"cannot unfold item {self.index}: placeholder '{placeholder}' resolved to nothing")
             value = value[name]
-        spelled = str(value).encode() if type(value) is int else spell(value)
+        spelled = spell(value)
         self.spend(len(spelled))
         return value, spelled

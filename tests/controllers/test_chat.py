@@ -156,6 +156,11 @@ def test_a_whole_reply_is_taken(server, chat, ending):
     assert (response.data["state"], reasoning.data["reasoning"]) == ("known", "hm")
 
 
+def test_a_long_decimal_in_a_reply_keeps_its_digits(server, chat):
+    server.replies(completion('{"at": 1700000000.123456789}'))
+    assert answers(nest, chat(), service())[0].data["result"].to_json() == b'{"at":1700000000.123456789}'
+
+
 def test_a_reply_past_max_tokens_is_a_failure_and_its_tokens_are_recorded(server, chat):
     server.replies(completion(ANSWER, usage={"completion_tokens": 5000}))
     usage, *rest = answers(nest, chat(), winding())

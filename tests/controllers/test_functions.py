@@ -1,8 +1,11 @@
 import asyncio
+import dataclasses
+import datetime
 import functools
 import pickle
 import types
 
+import pydantic
 import pytest
 
 from tests.controllers.figures import answers, go, reason, service, winding
@@ -44,6 +47,30 @@ def test_a_result_is_published_under_the_declaration(nest, function):
     (published,) = answers(nest, nest.FunctionHost({"work": function}), service(), 21)
     assert (published.key, published.fact_type) == ("k", "done")
     assert published.data.to_json() == b'{"bindId":"bind","uid":"bind#1","result":{"twice":42}}'
+
+
+@dataclasses.dataclass
+class Invoice:
+    cents: float
+    day: datetime.date
+
+
+class InvoiceModel(pydantic.BaseModel):
+    cents: int
+    day: datetime.date
+
+
+@pytest.mark.parametrize("invoice", [Invoice, InvoiceModel])
+@pytest.mark.parametrize("how", [{}, {"is_async": True}, {"schema": {"type": "object", "required": ["cents"]}}])
+def test_a_dataclass_or_a_pydantic_model_is_an_object(nest, invoice, how):
+    (published,) = returning(nest, invoice(cents=450, day=datetime.date(2026, 1, 2)), **how)
+    assert published.data["result"] == {"cents": 450, "day": "2026-01-02"}
+
+
+def test_such_a_result_is_held_to_the_rules_of_any_other(nest):
+    assert "must be a JSON object" in reason(returning(nest, pydantic.RootModel[list[int]]([1])))
+    with pytest.raises(nest.Defect, match=r"result\.cents: NaN"):
+        returning(nest, Invoice(float("nan"), None))
 
 
 def test_the_scope_is_a_copy(nest):

@@ -1,4 +1,5 @@
 import json
+from decimal import Decimal
 
 import pytest
 
@@ -6,7 +7,7 @@ from nest_fast.authoring.limits import MAX_UNFOLD_ITEMS
 from tests.controllers.figures import answers, reason, service
 
 
-def unfolded(nest, items, data=None, question="Why?", knot_id="cell{index}"):
+def unfolded(nest, items, data=None, question="Why?", knot_id="cell{index}", n=1):
     config = {
         "wind": {"collect": [{"as": "seed", "match_type": "unused", "reduce": "append"}]},
         "condition": {"evaluate_understanding": True, "questions": [question], "threshold_grade": 0},
@@ -22,7 +23,7 @@ def unfolded(nest, items, data=None, question="Why?", knot_id="cell{index}"):
         },
     }
     host = nest.FunctionHost({"work": lambda scope: {"items": items}})
-    return answers(nest, host, service({"unfold": template}))
+    return answers(nest, host, service({"unfold": template}), n)
 
 
 def test_knots_come_first_then_the_closing_bind_then_the_heads(nest):
@@ -79,6 +80,12 @@ def test_a_template_that_has_sown_soundly_still_checks_the_next_result(nest, sou
     assert first[-1].fact_type == "head"
     assert words in reason(unfolded(nest, unsound, **options))
     assert unfolded(nest, sound, **options) == first
+
+
+def test_a_long_decimal_keeps_its_digits_from_item_and_scope(nest):
+    number = Decimal("1700000000.123456789")
+    head = unfolded(nest, [number], {"a": "{item}", "b": "at {scope.in.n}"}, n=number)[-1]
+    assert head.data.to_json().decode() == f'{{"a":{number},"b":"at {number}","emittedBy":"bind#1"}}'
 
 
 def nested(levels):
