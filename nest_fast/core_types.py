@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,6 +22,14 @@ COLUMN_TYPES = {
     "uid": "int32",
     "at": "int64",
 }
+
+
+# What the rules of knots have met. Those of several machines can be added. By what, a knot's id and a rule's number:
+#   "wound": facts that the rule took; "lacking": those of them without its field;
+#   "unidentified": facts that it passed over for want of its `distinct`; "overwritten": values that `latest` replaced.
+# By what, a fact type and the field of a `where`:
+#   "seen": 1 once a fact has had the field; "missed": the facts before that one.
+RuleCounts = Counter[tuple[str, str, int | str]]
 
 
 class Columns(dict[str, "NDArray[Any]"]):

@@ -10,7 +10,7 @@ from os import PathLike
 from types import EllipsisType
 from typing import Any, Protocol, Self, TypeAlias, TypeVar, overload, runtime_checkable
 
-from .core_types import BlockReport, Columns, Correlation, Counters, LineFormat, Survey
+from .core_types import BlockReport, Columns, Correlation, Counters, LineFormat, RuleCounts, Survey
 
 Emission: TypeAlias = "Mapping[str, Any] | Record"
 StrPath = str | PathLike[str]
@@ -289,6 +289,9 @@ class Engine(Protocol):
 
     def counters(self, stop: int | None = None) -> Counters:
         """Of the log. During another call, or for only its part before `stop`, it scans."""
+
+    def rule_counts(self) -> RuleCounts:
+        """What its rules have met since it was made or resumed."""
 
 
 AnyProgramme = Programme  # inside Core, the name is that of a method

@@ -40,13 +40,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
-from nest_fast.rules import defects
 from nest_fast import core_types, limits
+from nest_fast.rules import comparing, defects
 from nest_fast.rules.answers import miscorrelation, plain_reply
+from nest_fast.rules.conditions import Junction
 from nest_fast.rules.envelope import checked_emission, checked_integration, emissions_of
 from nest_fast.errors import UsageError
 from nest_fast.rules.lines import BadLine, Undeclared, parse_line, wrong_offset
-from nest_fast.rules.records import EmitSpec, InvalidRecord, parse_descriptor, parse_knot, rejection
+from nest_fast.rules.records import REDUCERS, EmitSpec, InvalidRecord, parse_descriptor, parse_knot, rejection
 from nest_fast.core_types import (
     COLUMN_TYPES, KINDS, BlockReport, Columns, Correlation, Counters, LineFault, OpenState, Survey,
 )
@@ -74,6 +75,7 @@ include "json/wire.pxi"
 include "json/scanner.pxi"
 include "json/encoder.pxi"
 include "json/decoder.pxi"
+include "json/comparing.pxi"
 
 # The log
 include "log/tape.pxi"
@@ -96,6 +98,9 @@ include "ingest/loader.pxi"
 include "ingest/feed.pxi"
 
 # The machine
+include "engine/matcher.pxi"
+include "engine/conditions.pxi"
+include "engine/reducers.pxi"
 include "engine/plans.pxi"
 include "engine/cells.pxi"
 include "engine/guard.pxi"
@@ -110,6 +115,7 @@ include "engine/dispatch.pxi"
 include "engine/topology.pxi"
 include "engine/observer.pxi"
 include "engine/survey.pxi"
+include "engine/counts.pxi"
 include "engine/census.pxi"
 include "engine/history.pxi"
 include "engine/claims.pxi"

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import Diagnostic, EmissionError
 from ..rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED, checked_emission
-from ..rules.records import closing_payload
+from ..rules.records import InvalidRecord, closing_payload, parse_knot
 from .descriptors import DescriptorCompiler
 from .document import FUTURE, Document, Node
 from .figure import Figure
-from .knots import compile_knot
+from .knots import DETERMINISTIC, SEMANTIC, compile_knot
 from .package import Package
 from .review import review
 from .vocabulary import written_type
@@ -125,7 +125,12 @@ def _input(node: Node, ids: dict[str, Node]) -> Input:
 def _record(kind: str, node: Node, payload: dict[str, Any]) -> dict[str, Any]:
     """Held to the engine's limits now, so that a pipeline that compiles also starts."""
     try:
-        return checked_emission({"kind": kind, "key": None, "payload": payload}, 0)
+        record = checked_emission({"kind": kind, "key": None, "payload": payload}, 0)
+        if payload.get("strategy") in (DETERMINISTIC, SEMANTIC):
+            parse_knot(payload)
+        return record
+    except InvalidRecord as error:
+        node.error(str(error))
     except EmissionError as error:
         node.error(f"its record cannot be committed: {error.cause}")
-        return {}
+    return {}

@@ -142,7 +142,11 @@ def _knot_template(node: Node) -> dict[str, Any]:
     node.mapping(KNOT_KEYS)
     check_branch(node["listen_on"])
     strategy = node["strategy"].choice([SEMANTIC], required=True)
-    return {"id": indexed(node["id"]), "strategy": strategy, "config": strategy and semantic_config(node)}
+    return {
+        "id": indexed(node["id"]),
+        "strategy": strategy,
+        "config": strategy and semantic_config(node, is_template=True),
+    }
 
 
 def _head(node: Node) -> dict[str, Any]:

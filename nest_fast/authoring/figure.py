@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from .collecting import matched_types
 from .document import Node
-from .knots import DETERMINISTIC, SEMANTIC, matched_type
+from .knots import DETERMINISTIC, SEMANTIC
 
 INFERENCE_TYPES = ("inference.request", "inference.response", "inference.reasoning", "inference.failed", "nest.usage")
 _SERVICE_TYPES = ("service.request", "service.reasoning", "service.failed", "nest.usage")
 
 
-class Knot(NamedTuple):
+class FigureKnot(NamedTuple):
     node: Node
     id: str  # a template, for a sown knot
     strategy: str
@@ -26,7 +27,7 @@ class Knot(NamedTuple):
     @property
     def collects(self) -> list[Node]:
         """Where each of its rules names a fact type."""
-        return [matched_type(rule) for rule in self.rules]
+        return [matched for rule in self.rules for matched in matched_types(rule)]
 
     @property
     def is_bundled(self) -> bool:
@@ -58,7 +59,7 @@ class Knot(NamedTuple):
         return INFERENCE_TYPES if self.through_world else ()
 
 
-class Bind(NamedTuple):
+class FigureBind(NamedTuple):
     node: Node
     id: str
     scope: dict[str, str]  # the knot behind each name; it waits for them all
@@ -84,19 +85,21 @@ class Figure:
     ) -> None:
         self.input_types = input_types
         self.closes = closes
-        self.knots = [Knot(node, **payload, sower=None) for node, payload in knots]
-        self.binds: list[Bind] = []
+        self.knots = [FigureKnot(node, **payload, sower=None) for node, payload in knots]
+        self.binds: list[FigureBind] = []
         for node, payload in descriptors:
             if "operator" in payload:
                 self._add_operator(node, payload["id"], payload["operator"])
             else:
                 scope = {"understanding": payload["subscribesTo"]}
                 writes = payload["actionConfig"]["writes"]
-                self.binds.append(Bind(node, payload["id"], scope, writes, ("triggeredBy", "understanding"), None))
+                self.binds.append(
+                    FigureBind(node, payload["id"], scope, writes, ("triggeredBy", "understanding"), None)
+                )
 
     def written_types(self) -> frozenset[str]:
         """Every fact type that can come to be on the log, but for what Python code adds."""
-        units: list[Knot | Bind] = [*self.knots, *self.binds]
+        units: list[FigureKnot | FigureBind] = [*self.knots, *self.binds]
         return frozenset(self.input_types.union(["nest.failed"], *(unit.published for unit in units)))
 
     def _add_operator(self, node: Node, bind_id: str, operator: dict[str, Any]) -> None:
@@ -106,9 +109,9 @@ class Figure:
         template = service["emit"].get("unfold")
         writes = template["head"]["writes"] if template else service["emit"]["writes"]
         members = (*template["head"]["data"], "emittedBy") if template else ("bindId", "uid", "result")
-        self.binds.append(Bind(node, bind_id, scope, writes, members, service["instruction"]))
+        self.binds.append(FigureBind(node, bind_id, scope, writes, members, service["instruction"]))
         if template:
             unfold, close = node["service"]["emit"]["unfold"], template["close"]
-            self.knots.append(Knot(unfold["knot"], **template["knot"], sower=bind_id))
+            self.knots.append(FigureKnot(unfold["knot"], **template["knot"], sower=bind_id))
             closing = {"demands": [close["demands_from_items"]], "service": close["service"]}
             self._add_operator(unfold["close"], close["id"], closing)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 
 from ..rules.messages import excerpt, suggestion
+from .collecting import matched_types
 from .document import MOST_SUGGESTIONS
-from .figure import INFERENCE_TYPES, Figure, Knot
-from .knots import matched_type
+from .figure import INFERENCE_TYPES, Figure, FigureKnot
 from .placeholders import PLACEHOLDER
 
 Vertex = tuple[str, str]  # "fact", "knot" or "bind", and its name
@@ -54,7 +54,7 @@ def _reached(figure: Figure, edges: dict[Vertex, list[Vertex]]) -> set[Vertex]:
     return reached
 
 
-def _is_opaque(knot: Knot) -> bool:
+def _is_opaque(knot: FigureKnot) -> bool:
     is_templated = knot.sower is not None and any(PLACEHOLDER.search(matched.value) for matched in knot.collects)
     return is_templated or not knot.is_bundled
 
@@ -117,7 +117,7 @@ def _warn_of_cycles(figure: Figure, edges: dict[Vertex, list[Vertex]]) -> None:
                 trail[target] = iter(edges[target])
 
 
-def _warn_of_cycle(cycle: list[Vertex], knots: dict[Vertex, Knot]) -> None:
+def _warn_of_cycle(cycle: list[Vertex], knots: dict[Vertex, FigureKnot]) -> None:
     places = [index for index, vertex in enumerate(cycle) if vertex in knots]
     first = min(places, key=lambda index: (knots[cycle[index]].sower is not None, knots[cycle[index]].node.path))
     ring = " -> ".join(f"{kind} {name!r}" for kind, name in cycle[first:] + cycle[: first + 1])
@@ -125,17 +125,23 @@ def _warn_of_cycle(cycle: list[Vertex], knots: dict[Vertex, Knot]) -> None:
 
 
 def _warn_of_absent_members(figure: Figure) -> None:
-    """The members of what a bind publishes are known. Those of an input are not: an event file may add any."""
+    """The members of what a unit publishes are known. Those of an input are not: an event file may add any."""
     published: dict[str, dict[str, None]] = defaultdict(dict)
     for bind in figure.binds:
-        if bind.writes not in figure.input_types:
-            published[bind.writes].update(dict.fromkeys(bind.members))
+        published[bind.writes].update(dict.fromkeys(bind.members))
+    for knot in figure.knots:
+        if knot.expiry_type is not None:
+            published[knot.expiry_type].update(dict.fromkeys(("knotId", "understanding", "lacks")))
     for rule in (rule for knot in figure.knots if not _is_opaque(knot) for rule in knot.rules):
-        fact_type = matched_type(rule).value
-        members = published.get(fact_type)
-        for field in (reader["field"] for reader in (rule, *rule["where"].items())):
-            if members and field.present and field.value not in members and not PLACEHOLDER.search(field.value):
+        fact_types = [matched.value for matched in matched_types(rule)]
+        if not all(fact_type in published and fact_type not in figure.input_types for fact_type in fact_types):
+            continue
+        members = {name: None for fact_type in fact_types for name in published[fact_type]}
+        for field in (rule["field"], rule["distinct"], *(clause["field"] for clause in rule["where"].items())):
+            if not field.present or PLACEHOLDER.search(field.value):
+                continue
+            if field.value not in members and (first := field.value.partition(".")[0]) not in members:
                 field.warn(
-                    f"{fact_type!r} has no member {field.value!r}; a field is a name, not a path, "
-                    f"and here one of {excerpt(', '.join(members))}"
+                    f"{' or '.join(map(repr, fact_types))} has no member {first!r}; "
+                    f"a field begins here with one of {excerpt(', '.join(members))}"
                 )

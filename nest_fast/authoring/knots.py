@@ -6,11 +6,11 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..limits import MAX_UNIT_PARTS
 from ..rules.conditions import parse_condition
 from ..rules.messages import closest, suggestion
-from ..rules.records import MAX_EXPIRY_MS
+from ..rules.records import MAX_EXPIRY_MS, REPORTS, TEXT_REDUCERS
 from ..rules.values import plain_value
+from .collecting import collect_rules
 from .document import FUTURE, Node, declared
 from .vocabulary import check_branch, written_type
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 DETERMINISTIC, SEMANTIC = "deterministic", "semantic_evaluator"
 KNOT_KEYS = ("id", "strategy", "listen_on", "wind", "condition")
 _SEMANTIC_WIND_KEYS = ("integrate", "lane", "budget")
-_WIND_KEYS = ("collect", "reset", "expire", *_SEMANTIC_WIND_KEYS)
+_WIND_KEYS = ("collect", "reset", "report", "expire", *_SEMANTIC_WIND_KEYS)
 _FUTURE_CONDITION_KEYS = ("evaluate", "polarity")
 _RESETS = ("on_ready", "never")
 _UNIT_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
@@ -41,7 +41,7 @@ def compile_knot(node: Node, ids: dict[str, Node], strategies: Mapping[str, Stra
     elif strategy is not None:
         config = _custom_config(node, knot_id or "", strategies[strategy])
     else:
-        _collect_rules(node["wind"]["collect"])  # for their faults, which do not depend on the strategy
+        collect_rules(node["wind"]["collect"])  # for their faults, which do not depend on the strategy
     return {"id": knot_id, "strategy": strategy, "config": config}
 
 
@@ -55,7 +55,7 @@ def _strategy(node: Node, known: list[str]) -> str | None:
     return closest(name, known)
 
 
-def semantic_config(node: Node) -> dict[str, Any]:
+def semantic_config(node: Node, *, is_template: bool = False) -> dict[str, Any]:
     wind, condition = node["wind"], node["condition"]
     wind.mapping(_WIND_KEYS)
     wind.forbid(["expire"], f"only a {DETERMINISTIC} knot takes this key")
@@ -65,9 +65,10 @@ def semantic_config(node: Node) -> dict[str, Any]:
     return {
         "wind": declared(
             {
-                "collect": _collect_rules(wind["collect"]),
+                "collect": collect_rules(wind["collect"], TEXT_REDUCERS, is_template=is_template),
                 "integrate": wind["integrate"].choice(("local", "through_world")),
                 "reset": wind["reset"].choice(_RESETS),
+                "report": wind["report"].departure(REPORTS),
                 "lane": wind["lane"].text(required=False),
                 "budget": wind["budget"].count(),
             }
@@ -85,17 +86,22 @@ def _deterministic_config(node: Node) -> dict[str, Any]:
     wind.mapping(_WIND_KEYS)
     wind.forbid(_SEMANTIC_WIND_KEYS, f"only a {SEMANTIC} knot takes this key")
     slots: dict[str, Node] = {}
-    rules = _collect_rules(wind["collect"], slots)
+    rules = collect_rules(wind["collect"], slots=slots)
     condition.forbid(_FUTURE_CONDITION_KEYS, FUTURE)
-    text = condition.expect(isinstance(condition.value, str), "an expression such as 'a != null && b == null'")
+    if isinstance(condition.value, bool):  # YAML reads a bare `false` so
+        text = str(condition.value).lower()
+    else:
+        text = condition.expect(isinstance(condition.value, str), "an expression such as 'a != null && b > 0'")
     # With a slot's name missing, the condition would be blamed for a fault that is not its own.
     if text is not None and rules and all("as" in rule for rule in rules):
-        checks, faults = parse_condition(text, slots)
-        for fault in faults:
+        for fault in parse_condition(text, slots)[1]:
             condition.error(fault)
-        if len(dict(checks)) < len(checks):
-            condition.warn("it needs a slot both filled and empty, so this knot is never ready")
-    winding = {"collect": rules, "reset": wind["reset"].choice(_RESETS), "expire": _expiry(wind["expire"])}
+    winding = {
+        "collect": rules,
+        "reset": wind["reset"].choice(_RESETS),
+        "report": wind["report"].departure(REPORTS),
+        "expire": _expiry(wind["expire"]),
+    }
     return {"wind": declared(winding), "condition": text}
 
 
@@ -123,46 +129,10 @@ def _custom_config(node: Node, knot_id: str, factory: Strategy) -> dict[str, Any
     faults_before = len(node.document.errors)
     config = {name: node[name].value for name in ("wind", "condition") if node[name].present}
     if node["wind"]["collect"].present:
-        config["wind"] = {**config["wind"], "collect": _collect_rules(node["wind"]["collect"])}
+        config["wind"] = {**config["wind"], "collect": collect_rules(node["wind"]["collect"])}
     if len(node.document.errors) == faults_before:
         try:
             factory(knot_id, plain_value(config))
         except Exception as error:
             node.error(f"strategy {node['strategy'].value!r} refuses this knot: {type(error).__name__}: {error}")
     return config
-
-
-def _collect_rules(node: Node, distinct_slots: dict[str, Node] | None = None) -> list[dict[str, Any]]:
-    rules = node.items(required=True)
-    if len(rules) > MAX_UNIT_PARTS:
-        node.error(f"{len(rules):,} rules are more than the limit of {MAX_UNIT_PARTS:,}")
-    return [_collect_rule(rule, distinct_slots) for rule in rules]
-
-
-def _collect_rule(node: Node, distinct_slots: dict[str, Node] | None) -> dict[str, Any]:
-    node.mapping(("as", "match", "match_type", "reduce", "field", "where"))
-    if node["match"].present:
-        node.forbid(["match_type"], "give 'match' or 'match_type', not both")
-    return declared(
-        {
-            "as": node["as"].text() if distinct_slots is None else node["as"].unique(distinct_slots, "slot name"),
-            "match_type": matched_type(node).text(),
-            "reduce": node["reduce"].choice(("append", "latest", "overwrite")) or "latest",
-            "field": node["field"].text(required=False),
-            "where": [_clause(clause) for clause in node["where"].items()] or None,
-        }
-    )
-
-
-def matched_type(rule: Node) -> Node:
-    return rule["match_type" if rule["match_type"].present else "match"]
-
-
-def _clause(node: Node) -> dict[str, Any]:
-    operators = [name for name in ("equals", "not_equals") if node[name].present]
-    if node.mapping(("field", "equals", "not_equals")) and not operators:
-        node.error("a clause needs 'equals' or 'not_equals'")
-    for name in operators:
-        is_scalar = not isinstance(node[name].value, dict | list)
-        node[name].expect(is_scalar, "a string, a number, a boolean or null (lists and mappings equal nothing)")
-    return {"field": node["field"].text(), **{name: node[name].value for name in operators}}

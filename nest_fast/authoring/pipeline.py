@@ -13,6 +13,7 @@ from ..rules.envelope import fact
 from ..rules.lines import with_fields
 from ..rules.messages import suggestion
 from ..rules.values import ArrayHandle, Refusal, plain_value, spell
+from .collecting import without_paths
 from .compiler import Compiled, compile_document
 from .document import Document
 from .package import Package, stays_inside
@@ -100,7 +101,7 @@ class Pipeline:
 
         # Batch folders store this, so the later members of an input count only where they are declared.
         inputs = [list(each if each.lists or each.key or each.time else each[:3]) for each in self.inputs]
-        return sha256(spell([self._compiled.records, inputs])).hexdigest()
+        return sha256(spell([without_paths(self._compiled.records), inputs])).hexdigest()
 
     def programme(self, core: Core) -> Programme:
         """The records as the tables of `core`, made once and shared by every machine."""

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from ..rules.conditions import FALSE, Junction, Test, parse_condition, tests_in
 from ..rules.messages import suggestion
-from .figure import Bind, Figure, Knot
+from ..rules.records import NEED_FIELD
+from ..rules.values import describe
+from .figure import Figure, FigureBind, FigureKnot
 from .flow import review_flow
 from .knots import DETERMINISTIC, SEMANTIC
 from .placeholders import first_index
+
+_KINDS = {"count": "a number", "sum": "a number", "append": "an array"}
 
 
 def review(figure: Figure) -> None:
@@ -20,17 +27,22 @@ def review(figure: Figure) -> None:
         _review_bind(bind, by_id)
 
 
-def _review_knot(knot: Knot) -> None:
+def _review_knot(knot: FigureKnot) -> None:
     if knot.is_bundled:
-        _review_growth(knot)
+        _review_reporting(knot)
+    if knot.strategy == DETERMINISTIC:
+        _review_condition(knot)
     if knot.strategy == SEMANTIC:
         _review_semantic(knot)
 
 
-def _review_growth(knot: Knot) -> None:
-    """A through_world clew hands its texts on with each request, so they do not pile up."""
+def _review_reporting(knot: FigureKnot) -> None:
     wind = knot.config["wind"]
-    if wind.get("reset") != "never" or knot.through_world:
+    keeps = wind.get("reset") == "never"
+    if "report" in wind and not keeps:
+        knot.node["wind"]["report"].warn("has no effect without 'reset: never', since each reset arms it again")
+    # A through_world clew hands its texts on with each request, so they do not pile up.
+    if not keeps or "report" in wind or knot.through_world:
         return
     for rule in knot.rules:
         if rule["reduce"].value == "append":
@@ -41,7 +53,45 @@ def _review_growth(knot: Knot) -> None:
             )
 
 
-def _review_semantic(knot: Knot) -> None:
+def _review_condition(knot: FigureKnot) -> None:
+    node = knot.node["condition"]
+    rules = {rule["as"]: rule for rule in knot.config["wind"]["collect"]}
+    condition, _ = parse_condition(knot.config["condition"], rules)
+    if condition == FALSE and knot.expiry_type is None:
+        node.warn("this knot is never ready, and without 'wind.expire' it publishes nothing")
+    required = condition.parts if isinstance(condition, Junction) and condition.needs_all else ()
+    outcomes: dict[tuple[str, str, str], bool] = {}
+    for test in (part for part in required if isinstance(part, Test)):
+        if outcomes.setdefault((test.left.text, test.operator, test.right.text), test.wanted) != test.wanted:
+            node.warn(f"it needs {test.left.text!r} both to pass a test and to fail it, so this knot is never ready")
+    for doubt in dict.fromkeys(filter(None, (_doubt(test, rules) for test in tests_in(condition)))):
+        node.warn(doubt)
+
+
+def _doubt(test: Test, rules: dict[str, dict[str, Any]]) -> str | None:
+    """Why a comparison cannot mean what it seems to, as far as the reducers tell the types of its sides."""
+    kinds = []
+    for side in (test.left, test.right):
+        rule = rules.get(side.slot or "")
+        kind = describe(side.literal) if rule is None else _KINDS.get(rule["reduce"])
+        if rule is not None and side.field is not None and (kind or rule["reduce"] in NEED_FIELD):
+            return f"{side.text!r} is always null: {rule['reduce']!r} leaves no members in {side.slot!r}"
+        if rule is not None and rule["reduce"] == "count" and "null" in (test.left.text, test.right.text):
+            return f"a count is never null; write '{side.text} > 0'"
+        is_whole_data = rule is not None and "field" not in rule and side.field is None
+        kinds.append(kind or ("an object" if is_whole_data else None))
+    known, sides = set(filter(None, kinds)), f"{test.left.text!r} and {test.right.text!r}"
+    if "null" in known:
+        return None if test.operator == "==" else f"{sides} are never in order, since null is not"
+    is_mismatch = len(known) > 1 or bool(known & {"an object", "an array"})
+    if test.operator == "==":
+        return f"{sides} are never equal, with {' and '.join(sorted(known))} to compare" if is_mismatch else None
+    if is_mismatch or "a boolean" in known:
+        return f"{sides} cannot be ordered, with {' and '.join(sorted(known))} to compare, so each key will fail"
+    return None
+
+
+def _review_semantic(knot: FigureKnot) -> None:
     wind, threshold = knot.node["wind"], knot.node["condition"]["threshold_grade"]
     feeds_on = [matched.value for matched in knot.collects if matched.value.startswith("inference.")]
     if knot.through_world and feeds_on and not wind["budget"].present:
@@ -53,13 +103,13 @@ def _review_semantic(knot: Knot) -> None:
         threshold.warn("no grade is above 1, so this knot is never ready")
 
 
-def _review_sown(sown: Knot, figure: Figure) -> None:
+def _review_sown(sown: FigureKnot, figure: Figure) -> None:
     for other in figure.knots:
         if other is not sown and (other.id == sown.id or (not other.sower and first_index(sown.id, other.id))):
             sown.node["id"].warn(f"a sown knot may replace knot {other.id!r}, and wipe what it holds")
 
 
-def _review_bind(bind: Bind, knots: dict[str, Knot]) -> None:
+def _review_bind(bind: FigureBind, knots: dict[str, FigureKnot]) -> None:
     demanded = bind.node["demands_from_items"]["knot"]
     if demanded.present and demanded.value not in knots:
         demanded.warn(f"no unfold sows {demanded.value!r}{suggestion(demanded.value, knots)}")

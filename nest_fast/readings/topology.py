@@ -62,7 +62,7 @@ def _read_knot(registration: WaveTuple) -> Knot:
     knot = Knot(payload["id"], registration.offset, payload["strategy"], text_member(payload, "emittedBy"))
     with suppress(InvalidRecord):
         spec = parse_knot(payload)
-        collects = tuple(dict.fromkeys(rule.fact_type for rule in spec.rules))
+        collects = tuple(dict.fromkeys(fact_type for rule in spec.rules for fact_type in rule.fact_types))
         return knot._replace(collects=collects, through_world=spec.mode == "through_world", resets=spec.resets)
     return knot
 

@@ -5,12 +5,12 @@ Members that the specification does not name are ignored, and an optional member
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import ceil
 from typing import Any, Literal, NamedTuple
 
 from ..limits import MAX_UNIT_PARTS
-from .conditions import parse_condition
+from .conditions import FALSE, ORDERS, Condition, Field, parse_condition
 from .values import describe, quote, spell
 
 _LARGEST_BUDGET = (1 << 63) - 1  # no counter gets this far, and it fits a native integer
@@ -18,6 +18,10 @@ _NUMBER = (int, float)
 MAX_EXPIRY_MS = 36_500 * 86_400_000  # a century, so that a deadline stays far inside 64 bits
 FIRINGS = ("once", "every", "until_success")
 REPORTS = ("every", "edge")
+TEXT_REDUCERS = ("latest", "append")  # all that a semantic knot has
+NEED_FIELD = ("sum", "min", "max")
+REDUCERS = (*TEXT_REDUCERS, "first", "count", *NEED_FIELD)
+ORDER_CLAUSES = dict(zip(("lt", "lte", "gt", "gte"), ORDERS, strict=True))
 CLOSES_ID = "nest.closes"
 
 
@@ -26,17 +30,19 @@ class InvalidRecord(Exception):
 
 
 class Clause(NamedTuple):
-    field: str
-    equals: bool  # False for `not_equals`
-    value: Any
+    field: Field
+    operator: str  # "in", which `equals` is a case of; "exists"; or an order such as "<="
+    values: tuple[Any, ...]  # any number for "in", none for "exists", and one for an order
+    wanted: bool  # the outcome with which it holds
 
 
 class Rule(NamedTuple):
     slot: str
-    fact_type: str
-    append: bool
-    field: str | None
-    where: tuple[Clause, ...]
+    fact_types: tuple[str, ...]
+    reducer: str  # one of REDUCERS
+    field: Field | None
+    where: tuple[Clause, ...]  # the orders last, so that a fact which another clause turns away is no fault
+    distinct: Field | None
 
 
 class Expiry(NamedTuple):
@@ -49,13 +55,16 @@ class KnotSpec(NamedTuple):
     mode: Literal["deterministic", "local", "through_world"]
     rules: tuple[Rule, ...]
     resets: bool
-    condition: tuple[tuple[str, bool], ...]  # (slot, must be present); deterministic knots only
-    evaluate: bool
-    questions: list[str]
-    threshold: int | float
-    lane: str | None
-    budget: int | None
+    edge: bool  # it reports only when its test turns true
+    # A deterministic knot's:
+    condition: Condition = FALSE
     expiry: Expiry | None = None
+    # A semantic knot's:
+    evaluate: bool = True
+    questions: Sequence[str] = ()
+    threshold: int | float = 0
+    lane: str | None = None
+    budget: int | None = None
 
 
 class EmitSpec(NamedTuple):
@@ -186,7 +195,7 @@ class _Object:
 
 def _deterministic(knot_id: str, config: _Object) -> KnotSpec:
     wind = config.child("wind")
-    rules = _rules(wind)
+    rules = _rules(wind, REDUCERS)
     slots: dict[str, None] = {}
     for rule in rules:
         if rule.slot in slots:
@@ -195,7 +204,7 @@ def _deterministic(knot_id: str, config: _Object) -> KnotSpec:
     condition, faults = parse_condition(config.need("condition", str), slots)
     if faults:
         raise InvalidRecord(faults[0])
-    return KnotSpec(knot_id, "deterministic", rules, _resets(wind), condition, True, [], 0, None, None, _expiry(wind))
+    return KnotSpec(knot_id, "deterministic", rules, _resets(wind), _edge(wind), condition, _expiry(wind))
 
 
 def _expiry(wind: _Object) -> Expiry | None:
@@ -227,9 +236,12 @@ def _semantic(knot_id: str, config: _Object) -> KnotSpec:
         id=knot_id,
         mode="local" if wind.choice("integrate", "local", "through_world") == "local" else "through_world",
         # To a semantic knot an empty field name is no field (refimpl 03 §4.2).
-        rules=tuple(rule._replace(field=rule.field or None) for rule in _rules(wind)),
+        rules=tuple(
+            rule if rule.field and rule.field.name else rule._replace(field=None)
+            for rule in _rules(wind, TEXT_REDUCERS)
+        ),
         resets=_resets(wind),
-        condition=(),
+        edge=_edge(wind),
         evaluate=condition.need("evaluate_understanding", bool),
         questions=questions,
         threshold=condition.need("threshold_grade", *_NUMBER),
@@ -242,22 +254,50 @@ def _resets(wind: _Object) -> bool:
     return wind.choice("reset", "on_ready", "never") == "on_ready"
 
 
-def _rules(wind: _Object) -> tuple[Rule, ...]:
-    return tuple(
-        Rule(
-            slot=rule.need("as", str),
-            fact_type=rule.need("match_type", str),
-            append=rule.choice("reduce", "append", "latest", "overwrite", required=True) == "append",
-            field=rule.optional("field", str),
-            where=tuple(
-                Clause(clause.need("field", str), operator == "equals", clause.members[operator])
-                for clause in rule.children("where")
-                for operator in ("equals", "not_equals")
-                if operator in clause.members
-            ),
-        )
-        for rule in wind.children("collect", required=True)
+def _edge(wind: _Object) -> bool:
+    return wind.choice("report", *REPORTS) == "edge"
+
+
+def _rules(wind: _Object, reducers: tuple[str, ...]) -> tuple[Rule, ...]:
+    return tuple(_rule(rule, reducers) for rule in wind.children("collect", required=True))
+
+
+def _rule(rule: _Object, reducers: tuple[str, ...]) -> Rule:
+    slot, fact_type = rule.need("as", str), rule.need("match_type", str)
+    reducer = rule.choice("reduce", *reducers, "overwrite", required=True)
+    field = None if rule.optional("field", str) is None and reducer not in NEED_FIELD else _field(rule)
+    clauses = [clause for written in rule.children("where") for clause in _clauses(written)]
+    fact_types, distinct = rule.texts("match_types") or (fact_type,), rule.optional("distinct", str)
+    if len(fact_types) > 1 and len(fact_types) * len(clauses) > MAX_UNIT_PARTS:
+        raise InvalidRecord(f"{rule.path}: its types times its clauses pass the limit of {MAX_UNIT_PARTS}")
+    return Rule(
+        slot=slot,
+        fact_types=fact_types,
+        reducer="latest" if reducer == "overwrite" else reducer,
+        field=field,
+        where=tuple(sorted(clauses, key=lambda clause: clause.operator in ORDERS)),
+        distinct=None if distinct is None else Field.dotted(distinct),
     )
+
+
+def _field(holder: _Object) -> Field:
+    """Without `path`, a dot is part of the name, as specified. An unfold may have filled a step with a number."""
+    return Field(holder.need("field", str), tuple(map(_as_text, holder.items("path"))))
+
+
+def _clauses(clause: _Object) -> Iterator[Clause]:
+    members = clause.members
+    for name in ("equals", "not_equals"):
+        if name in members:
+            yield Clause(_field(clause), "in", (members[name],), name == "equals")
+    for name in ("in", "not_in"):
+        if members.get(name) is not None:
+            yield Clause(_field(clause), "in", tuple(clause.items(name)), name == "in")
+    if members.get("exists") is not None:
+        yield Clause(_field(clause), "exists", (), clause.need("exists", bool))
+    for name, order in ORDER_CLAUSES.items():
+        if members.get(name) is not None:
+            yield Clause(_field(clause), order, (clause.need(name, *_NUMBER, str),), True)
 
 
 def _operator(bind_id: str, operator: _Object) -> OperatorSpec:

@@ -11,34 +11,39 @@ cdef struct Subscription:
 cdef struct Route:  # all that hangs on one name; empty and zero at first
     vector[uint32_t] knots  # with a rule for this fact type that has no `equals`; ascending
     vector[const RulePlan*] shapes  # a rule for each set of fields that `equals` clauses test on this type
+    vector[uint32_t] watches  # on this type, that have not yet seen their field
     vector[Subscription] subscriptions  # to the knot of this name, in order of registration
     uint32_t knot  # the unit number of the knot with this id, plus one
     uint32_t descriptor  # likewise
     bint claimed  # a controller takes facts of this type
 
 
-cdef inline uint64_t equality_hash(const Text* field, const Value* value) noexcept nogil:
-    """The same for all the spellings of one number."""
-    cdef double number
-    cdef uint64_t hashed_value = 0
-    if is_number(value):
-        number = double_of(value) + 0.0  # which makes minus zero plain zero
-        hashed_value = load8(<const char*>&number)
-    elif value.form == TEXT and value.depth == 0:
-        hashed_value = hash_bytes(<const char*>value.at, value.size)
-    return fold_multiply(hashed_value ^ HASH_KEY_A, field.hash ^ HASH_KEY_B)
+cdef struct Watch:  # for a field that a `where` tests on one type, until a fact has it
+    uint32_t fact_type
+    const Field* field
+    uint64_t missed  # facts so far that did not
+    bint seen  # one did
+
+
+cdef inline bint is_indexed(const ClausePlan* clause) noexcept nogil:
+    """Whether it needs its field to equal one value."""
+    return clause.operator == AMONG and clause.wanted and chain_length(&clause.values.items) == 1
+
+
+cdef inline uint64_t equality_hash(const Field* field, const Value* value) except? 0 nogil:
+    return fold_multiply((0 if value.depth else hash_value(value)) ^ HASH_KEY_A, field.name.hash ^ HASH_KEY_B)
 
 
 cdef bint tests_same_fields(const RulePlan* ours, const RulePlan* theirs) noexcept nogil:
     cdef size_t our = 0, their = 0
     while True:
-        while our < ours.clause_count and not ours.clauses[our].equals:
+        while our < ours.clause_count and not is_indexed(ours.clauses + our):
             our += 1
-        while their < theirs.clause_count and not theirs.clauses[their].equals:
+        while their < theirs.clause_count and not is_indexed(theirs.clauses + their):
             their += 1
         if our == ours.clause_count or their == theirs.clause_count:
             return our == ours.clause_count and their == theirs.clause_count
-        if not same_text(ours.clauses[our].field, theirs.clauses[their].field):
+        if not is_same_field(&ours.clauses[our].field, &theirs.clauses[their].field):
             return False
         our += 1
         their += 1
@@ -59,6 +64,8 @@ cdef class Routes:
     cdef unordered_map[uint64_t, vector[uint32_t]] by_values  # knots, by a hash of all that a rule needs equal
     cdef vector[uint32_t] omnivores  # knots that must see every fact
     cdef vector[uint32_t] found
+    cdef vector[Watch] watches
+    cdef set watched  # the type, name and path of each; None before the first
 
     cdef inline Route* find(self, uint32_t name) noexcept nogil:
         return &self.by_name[name] if name < self.by_name.size() else NULL
@@ -73,14 +80,10 @@ cdef class Routes:
         cdef Route* route = self.reach(fact_type)
         cdef uint64_t wanted = fact_type
         cdef bint has_equals = False
-        cdef Value value
         cdef size_t at
         for at in range(rule.clause_count):
-            if rule.clauses[at].equals:
-                if rule.clauses[at].spelling_count == 0:
-                    return 0
-                value = string_value(rule.clauses[at].spellings[0])
-                wanted += equality_hash(rule.clauses[at].field, &value)
+            if is_indexed(rule.clauses + at):
+                wanted += equality_hash(&rule.clauses[at].field, only_value(rule.clauses + at))
                 has_equals = True
         if not has_equals:
             return add_in_order(&route.knots, unit)
@@ -94,11 +97,38 @@ cdef class Routes:
         route.shapes.push_back(rule)
         return 0
 
+    cdef int watch_fields(self, uint32_t fact_type, const RulePlan* rule) except -1:
+        cdef const Field* field
+        cdef size_t at, step
+        for at in range(rule.clause_count):
+            field = &rule.clauses[at].field
+            path = [decode_name(field.path[step]) for step in range(field.step_count)]
+            self.watched = self.watched or set()
+            if (watch := (fact_type, decode_name(field.name), *path)) not in self.watched:
+                self.watched.add(watch)
+                self.watches.push_back(Watch(fact_type, field, 0, False))
+                self.reach(fact_type).watches.push_back(self.watches.size() - 1)
+        return 0
+
+    cdef void look_for_fields(self, Route* route, const Value* data) noexcept nogil:
+        """Here and not in the knots, since the index keeps a fact from those that want a field it lacks."""
+        cdef Watch* watch
+        cdef size_t at
+        for at in reversed(range(route.watches.size())):
+            watch = &self.watches[route.watches[at]]
+            watch.seen = value_in(data, watch.field).form != ABSENT
+            watch.missed += not watch.seen
+            if watch.seen:
+                route.watches[at] = route.watches.back()
+                route.watches.pop_back()
+
     cdef inline vector[uint32_t]* candidates(self, uint32_t fact_type, const Value* data) except? NULL nogil:
         """Unit numbers in order of registration; valid until the next call."""
         cdef Route* route = self.find(fact_type)
         if route == NULL:
             return &self.omnivores
+        if not route.watches.empty():
+            self.look_for_fields(route, data)
         if route.shapes.empty() and self.omnivores.empty():
             return &route.knots
         return self.gather(route, fact_type, data)
@@ -116,9 +146,9 @@ cdef class Routes:
             shape = route.shapes[at]
             offered = fact_type
             for clause in range(shape.clause_count):
-                if shape.clauses[clause].equals:
-                    value = member_of(data, shape.clauses[clause].field)
-                    offered += equality_hash(shape.clauses[clause].field, &value)
+                if is_indexed(shape.clauses + clause):
+                    value = value_in(data, &shape.clauses[clause].field)
+                    offered += equality_hash(&shape.clauses[clause].field, &value)
             entry = self.by_values.find(offered)
             if entry != self.by_values.end():
                 self.offer(&dereference(entry).second)

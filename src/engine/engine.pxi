@@ -158,6 +158,12 @@ cdef class Engine:
         """Of the log, or of its part before `stop`."""
         return self.census_at(self.tape.published() if stop is None else min(stop, self.tape.published())).counters()
 
+    def rule_counts(self):
+        """What its rules have met since it was made or resumed."""
+        if self.busy:
+            raise defects.already_running()
+        return counts_of(self.topology)
+
     cdef Census census_at(self, size_t length):
         """The live one if it may be read, or else a new one."""
         cdef Census census = self.census
@@ -200,6 +206,7 @@ cdef class Engine:
         self.history, self.seeds_end = history, self.tape.length
         self.propagate(None, 0)
         self.history = None
+        forget_counts(self.topology)
         for at in range(history.owed.size()):  # what a crash cut off
             self.tape.reach(self.tape.length + at)[0] = history.owed[0][at].row
         self.commit_seeds(history.owed.size())

@@ -1,19 +1,16 @@
 # Knots (Volume 05): what all share, and strategies written in Python.
 
-cdef inline bint clauses_hold(const RulePlan* rule, const Value* data) noexcept nogil:
-    cdef const ClausePlan* clause
-    cdef Value value
-    cdef size_t at, spelling
-    cdef bint equal
-    for at in range(rule.clause_count):
-        clause = rule.clauses + at
-        value = member_of(data, clause.field)
-        equal = False
-        for spelling in range(clause.spelling_count):
-            equal |= spelled_as(&value, clause.spellings[spelling])
-        if equal != clause.equals:
-            return False
-    return True
+cdef struct Winding:  # what one rule is about to wind
+    size_t rule  # in the plan
+    Value value  # what its field holds; but for a reducer past APPEND, the slot's new value, or absent for no change
+    Value identity  # what `distinct` is to remember, or absent
+
+
+cdef struct RuleTally:  # counts of facts; see RuleCounts
+    uint64_t wound  # that a rule took
+    uint64_t lacking  # of those, without its field
+    uint64_t unidentified  # passed over for want of the member that `distinct` names
+    uint64_t overwritten  # that replaced a value in a `latest` slot
 
 
 @cython.internal
@@ -23,6 +20,22 @@ cdef class Knot(Unit):
     cdef const KnotPlan* plan  # NULL but for the bundled strategies
     cdef uint32_t* fact_types  # of the plan's rules, as this log numbers them
     cdef Step step
+    cdef RuleTally* tallies  # likewise by rule
+    cdef Winding* windings  # of the fact in hand
+    cdef size_t winding_count
+    cdef Misfit misfit
+
+    cdef int follow(self, Turn turn, const KnotPlan* plan) except -1:
+        """Take up a plan, once `cell_size` covers the strategy's registers. The sets of `distinct` go after them."""
+        cdef size_t rule
+        self.plan = plan
+        self.cell_size = round_up(self.cell_size, 8) + plan.met_set_count * sizeof(ValueSet)
+        self.tallies = <RuleTally*>turn.cells.arena.allocate_zeroed(plan.rule_count * sizeof(RuleTally))
+        self.windings = <Winding*>turn.cells.arena.allocate_aligned(plan.rule_count * sizeof(Winding))
+        self.fact_types = <uint32_t*>turn.cells.arena.allocate_aligned(plan.route_count * sizeof(uint32_t))
+        for rule in range(plan.route_count):
+            self.fact_types[rule] = turn.name(plan.rules[rule].fact_type)
+        return 0
 
     cdef int take(self, Turn turn) except -1 nogil:
         """Wind the fact in hand, and test. Returns whether any rule accepted it."""
@@ -35,8 +48,74 @@ cdef class Knot(Unit):
             turn.cells.close(turn.row.key, clew)
         return 0
 
-    cdef inline bint accepts(self, Turn turn, size_t rule) noexcept nogil:
-        return self.fact_types[rule] == name_of(turn.row) and clauses_hold(self.plan.rules + rule, &turn.body)
+    cdef inline int accepts(self, Turn turn, size_t rule) except -1 nogil:
+        """A Verdict."""
+        cdef const RulePlan* plan = self.plan.rules + rule
+        if self.fact_types[rule] != name_of(turn.row):
+            return FAILS
+        return match_clauses(plan.clauses, plan.clause_count, &turn.body, &self.misfit) if plan.clause_count else HOLDS
+
+    cdef inline ValueSet* met_by(self, Cell* clew, const RulePlan* rule) noexcept nogil:
+        return <ValueSet*>(<char*>clew + self.cell_size) - rule.met_set
+
+    cdef inline int admit(self, Turn turn, Cell** clew) except -1 nogil:
+        """Fill `windings`, and hold the clew if there are any. Returns whether any rule accepted the fact in hand.
+
+        Nothing is wound before every rule has been tried, so a type fault leaves the clew as it was.
+        """
+        cdef bint accepted = False
+        cdef int verdict
+        cdef size_t rule
+        self.winding_count = 0
+        for rule in range(self.plan.rule_count):
+            verdict = self.accepts(turn, rule)
+            if verdict == HOLDS:
+                clew[0] = clew[0] if accepted else self.find_cell(turn)
+                accepted = True
+                verdict = self.prepare(turn, clew[0], rule)
+            if verdict == MISFITS:
+                self.winding_count = 0
+                self.fail_misfit(turn)
+                return True
+        if self.winding_count and clew[0] == NULL:
+            clew[0] = self.hold_cell(turn)
+        for rule in range(self.winding_count if self.plan.met_set_count else 0):
+            self.remember(turn, clew[0], self.windings + rule)
+        return accepted
+
+    cdef inline int prepare(self, Turn turn, Cell* clew, size_t number) except -1 nogil:
+        """Add the Winding of a rule that accepts the fact, unless `distinct` passes it over. A Verdict."""
+        cdef const RulePlan* rule = self.plan.rules + number
+        cdef Winding* winding = self.windings + self.winding_count
+        cdef Value value
+        winding.rule, winding.identity.form = number, ABSENT
+        if rule.distinct.name != NULL:
+            find_identity(turn.arena, &turn.body, &rule.distinct, &winding.identity)
+            if is_null(&winding.identity):
+                self.tallies[number].unidentified += 1
+                return FAILS
+            if clew != NULL and has_item(self.met_by(clew, rule), &winding.identity):
+                return FAILS
+        winding.value = value = value_in(&turn.body, &rule.field)
+        self.winding_count += 1
+        self.tallies[number].wound += 1
+        self.tallies[number].lacking += value.form == ABSENT
+        if rule.reducer <= APPEND:
+            return HOLDS
+        if is_null(&value):
+            winding.value.form = winding.identity.form = ABSENT
+            return HOLDS
+        winding.value = absent() if clew == NULL else slots_of(clew)[rule.slot]
+        return reduce_into(rule.reducer, rule.field.name, &winding.value, &value, &self.misfit)
+
+    cdef inline int remember(self, Turn turn, Cell* clew, const Winding* winding) except -1 nogil:
+        if winding.identity.form != ABSENT:
+            add_item(turn.arena, self.met_by(clew, self.plan.rules + winding.rule), winding.identity)
+        return 0
+
+    cdef int fail_misfit(self, Turn turn) except -1 with gil:
+        turn.fail(self, misfit_reason(turn.arena, &self.misfit))
+        return 0
 
 
 @cython.internal
@@ -46,26 +125,28 @@ cdef class LocalKnot(Knot):
     cdef int take(self, Turn turn) except -1 nogil:
         cdef Cell* clew = NULL
         cdef Cause cause = turn.cause
-        cdef size_t rule
-        for rule in range(self.plan.rule_count):
-            if self.accepts(turn, rule):
-                if clew == NULL:
-                    clew = self.hold_cell(turn)
-                self.wind(turn, clew, self.plan.rules + rule)
-        if clew == NULL:
-            return False
-        clew.flags = HOLDING
-        if self.test(turn, clew, &cause):
+        cdef bint accepted = self.admit(turn, &clew)
+        cdef size_t at
+        if self.winding_count == 0:
+            return accepted
+        for at in range(self.winding_count):
+            self.wind(turn, clew, self.windings + at)
+        cdef int verdict = self.test(turn, clew, &cause)
+        if verdict == MISFITS:
+            self.fail_misfit(turn)
+        elif verdict == FAILS:
+            clew.flags &= ~READY
+        elif not (self.plan.edge and clew.flags & READY):
             turn.report(self, clew, cause)
             self.reset(turn, clew)
         return True
 
-    cdef int wind(self, Turn turn, Cell* clew, const RulePlan* rule) except -1 nogil:
+    cdef int wind(self, Turn turn, Cell* clew, const Winding* winding) except -1 nogil:
         return 0
 
-    cdef bint test(self, Turn turn, Cell* clew, Cause* cause) except -1 nogil:
-        """Whether the clew is ready. Python code that has a say in that adds it to `cause`."""
-        return False
+    cdef int test(self, Turn turn, Cell* clew, Cause* cause) except -1 nogil:
+        """A Verdict on whether the clew is ready. Python code that has a say in that adds it to `cause`."""
+        return FAILS
 
     cdef int understanding(self, Turn turn, Cell* clew, Value* snapshot) except -1 nogil:
         return 0

@@ -35,7 +35,7 @@ cdef class FollowedKnot(WorldKnot):
             clew.projections += 1
         return WorldKnot.take(self, turn)
 
-    cdef int wind(self, Turn turn, WorldClew* clew, const RulePlan* rule) except -1 nogil:
+    cdef int wind(self, Turn turn, WorldClew* clew, const Winding* winding) except -1 nogil:
         return 0
 
     cdef int conclude(self, Turn turn, WorldClew* clew, bint on_own_answer) except -1 nogil:

@@ -5,41 +5,32 @@ cdef enum WindingMode:
     LOCAL
     THROUGH_WORLD
 
-cdef int NO_SLOT = -1
 
-
-cdef struct ClausePlan:  # one test of a `where`
-    const Text* field  # the member of the data that it reads
-    bint equals  # False for `not_equals`
-    size_t spelling_count  # none for a list, three for zero
-    const Text* spellings[3]  # all that are equal to its value
-
-
-cdef struct RulePlan:  # a collect rule
-    const Text* fact_type  # that it matches
-    const Text* field  # the member that it takes, or NULL for all the data
+cdef struct RulePlan:  # a collect rule, for one of the types that it matches
+    const Text* fact_type
+    Field field  # that it takes
+    Field distinct  # whose values it winds once each
     const ClausePlan* clauses  # all must hold
     size_t clause_count
+    size_t number  # among the rules of the record
     size_t slot  # that it fills, among the knot's
-    bint append  # rather than overwrite
+    size_t met_set  # which of the clew's sets holds the values of `distinct`, counting from 1
+    int reducer  # a Reducer
     const Text* label  # the string "[slot] " of a semantic knot with several rules; or NULL
-
-
-cdef struct Check:  # one term of a condition
-    size_t slot  # that it reads
-    bint present  # the slot must not be null; else it must be
 
 
 cdef struct KnotPlan:
     int mode  # a WindingMode
     bint resets  # at readiness
+    bint edge  # it reports only when its test turns true
     const RulePlan* rules  # the collect rules, and then those for a through_world knot's own protocol facts
     size_t rule_count  # of the collect rules
     size_t route_count  # of both sorts
     const Text** slots  # their names
     size_t slot_count
-    const Check* checks  # the condition of a deterministic knot
-    size_t check_count
+    size_t met_set_count  # rules with `distinct`
+    const Term* condition  # of a deterministic knot
+    const Text** empty_values  # by slot: what its understanding shows before it is touched, or NULL. NULL if all are
     bint evaluates  # a semantic knot is never ready without it
     double threshold  # the least grade that is ready
     Value questions  # for each request
@@ -91,70 +82,63 @@ cdef dict numbered(names):
     return {name: number for number, name in enumerate(dict.fromkeys(names))}
 
 
-cdef list equal_values(value):
-    """Ruling 5: a number equals itself in either type, and a list or an object equals nothing."""
-    if type(value) is list or type(value) is dict:
-        return []
-    if type(value) is not int and type(value) is not float:
-        return [value]
-    if value == 0:
-        return [0, 0.0, -0.0]
-    cdef object twin  # left to Cython, it would be a double
-    if type(value) is int:
-        twin = float(value)
-    else:
-        twin = int(value) if limits.MIN_INTEGER <= value <= limits.MAX_INTEGER else None
-    return [value, twin] if twin == value else [value]
-
-
-cdef int fill_clauses(Arena arena, RulePlan* rule, where) except -1:
-    cdef ClausePlan* clause = <ClausePlan*>arena.allocate_zeroed(len(where) * sizeof(ClausePlan))
-    rule.clauses, rule.clause_count = clause, len(where)
-    for field, equals, value in where:
-        clause.field = keep_text(arena, field)
-        clause.equals = equals
-        for twin in equal_values(value):
-            clause.spellings[clause.spelling_count] = keep_text(arena, twin)
-            clause.spelling_count += 1
-        clause += 1
+cdef int fill_rules(Arena arena, KnotPlan* plan, spec, dict slots) except -1:
+    own_types = ("inference.request", "inference.response", "inference.failed") if plan.mode == THROUGH_WORLD else ()
+    plan.rule_count = sum([len(rule.fact_types) for rule in spec.rules])
+    plan.route_count = plan.rule_count + len(own_types)
+    cdef RulePlan* planned = <RulePlan*>arena.allocate_zeroed(plan.route_count * sizeof(RulePlan))
+    cdef RulePlan shared
+    plan.rules = planned
+    for number, rule in enumerate(spec.rules):
+        plan.met_set_count += rule.distinct is not None
+        shared = RulePlan(
+            fact_type=NULL,
+            field=keep_field(arena, rule.field),
+            distinct=keep_field(arena, rule.distinct),
+            clauses=keep_clauses(arena, rule.where),
+            clause_count=len(rule.where),
+            number=number,
+            slot=slots[rule.slot],
+            met_set=plan.met_set_count,
+            reducer=REDUCERS.index(rule.reducer),
+            label=NULL,
+        )
+        if plan.mode != DETERMINISTIC and len(spec.rules) > 1:
+            shared.label = keep_text(arena, f"[{rule.slot}] ")
+        for fact_type in rule.fact_types:
+            planned[0] = shared
+            planned.fact_type = keep_text(arena, fact_type)
+            planned += 1
+    for fact_type in own_types:
+        planned.fact_type = keep_text(arena, fact_type)
+        planned.clauses, planned.clause_count = keep_clauses(arena, [(("knotId", ()), "in", [spec.id], True)]), 1
+        planned += 1
     return 0
+
+
+cdef const Text** keep_empty_values(Arena arena, const KnotPlan* plan) except? NULL:
+    cdef const Text** values = NULL
+    cdef size_t at
+    for at in range(plan.rule_count):
+        if plan.rules[at].reducer > APPEND:
+            if values == NULL:
+                values = <const Text**>arena.allocate_zeroed(plan.slot_count * sizeof(Text*))
+            values[plan.rules[at].slot] = JSON_ZERO if plan.rules[at].reducer == COUNT else JSON_NULL
+    return values
 
 
 cdef KnotPlan* knot_plan(Arena arena, spec) except NULL:
     cdef KnotPlan* plan = <KnotPlan*>arena.allocate_zeroed(sizeof(KnotPlan))
     slots = numbered([rule.slot for rule in spec.rules])
     plan.mode = ("deterministic", "local", "through_world").index(spec.mode)
-    plan.resets = spec.resets
-    plan.slots, plan.slot_count = new_path(arena, slots).names, len(slots)
-    plan.rule_count = len(spec.rules)
-    own_types = ("inference.request", "inference.response", "inference.failed") if plan.mode == THROUGH_WORLD else ()
-    plan.route_count = plan.rule_count + len(own_types)
-
-    cdef RulePlan* planned = <RulePlan*>arena.allocate_zeroed(plan.route_count * sizeof(RulePlan))
-    plan.rules = planned
-    for rule in spec.rules:
-        planned.fact_type = keep_text(arena, rule.fact_type)
-        if rule.field is not None:
-            planned.field = keep_text(arena, rule.field)
-        planned.slot = slots[rule.slot]
-        planned.append = rule.append
-        if plan.mode != DETERMINISTIC and plan.rule_count > 1:
-            planned.label = keep_text(arena, f"[{rule.slot}] ")
-        fill_clauses(arena, planned, rule.where)
-        planned += 1
-    for fact_type in own_types:
-        planned.fact_type = keep_text(arena, fact_type)
-        fill_clauses(arena, planned, [("knotId", True, spec.id)])
-        planned += 1
-
-    cdef Check* checks = <Check*>arena.allocate_aligned(len(spec.condition) * sizeof(Check))
-    plan.checks = checks
-    for slot, present in spec.condition:
-        checks[plan.check_count] = Check(slots[slot], present)
-        plan.check_count += 1
+    plan.resets, plan.edge = spec.resets, spec.edge
+    plan.slots, plan.slot_count = keep_texts(arena, slots), len(slots)
+    fill_rules(arena, plan, spec, slots)
+    plan.condition = keep_condition(arena, spec, slots)
+    plan.empty_values = keep_empty_values(arena, plan)
     plan.evaluates = spec.evaluate
     plan.threshold = spec.threshold
-    plan.questions = keep_plain(arena, spec.questions)
+    plan.questions = keep_plain(arena, list(spec.questions))
     plan.lane = absent() if spec.lane is None else keep_plain(arena, spec.lane)
     plan.budget = -1 if spec.budget is None else spec.budget
     return plan
@@ -174,7 +158,7 @@ cdef DescriptorPlan* operator_plan(Arena arena, spec) except NULL:
     cdef DescriptorPlan* plan = <DescriptorPlan*>arena.allocate_zeroed(sizeof(DescriptorPlan))
     activation = [] if spec.on is None else [(spec.on_as, spec.on)]
     slots = numbered([name for name, _ in [*activation, *spec.demands]])
-    plan.slots, plan.slot_count = new_path(arena, slots).names, len(slots)
+    plan.slots, plan.slot_count = keep_texts(arena, slots), len(slots)
     plan.activation_slot = 0 if activation else NO_SLOT
 
     cdef int* demand_slots = <int*>arena.allocate_aligned(len(spec.demands) * sizeof(int))

@@ -1,8 +1,11 @@
 # The semantic strategy (Volume 05 §5): its deltas, and winding locally.
 
 cdef int take_delta(Turn turn, const RulePlan* rule, Value* delta) except -1 nogil:
-    """The text that a rule takes from the fact in hand, by reference where that can be."""
-    delta[0] = absent() if rule.field == NULL else member_of(&turn.body, rule.field)
+    """Turn what a rule's field holds into the text that it takes, by reference where that can be."""
+    if delta.form == JOINED:
+        turn.buffer.size = 0
+        add_value(turn.buffer, delta)
+        turn.keep_string(delta)
     if is_string(delta) and rule.label == NULL:
         return 0
     cdef const Text* opening = EMPTY_STRING if rule.label == NULL else rule.label
@@ -95,21 +98,23 @@ cdef class SemanticKnot(LocalKnot):
     cdef inline uint16_t* order(self, Cell* clew) noexcept nogil:
         return <uint16_t*>(<TextSlot*>(clew + 1) + self.plan.slot_count)
 
-    cdef int wind(self, Turn turn, Cell* clew, const RulePlan* rule) except -1 nogil:
+    cdef int wind(self, Turn turn, Cell* clew, const Winding* winding) except -1 nogil:
+        cdef const RulePlan* rule = self.plan.rules + winding.rule
         cdef TextSlot* slot = <TextSlot*>(clew + 1) + rule.slot
-        cdef Value delta
+        cdef Value delta = winding.value
         take_delta(turn, rule, &delta)
         if slot.first.form == ABSENT:
             self.order(clew)[clew.touched] = rule.slot
             clew.touched += 1
-        if slot.first.form == ABSENT or not rule.append:
+        if slot.first.form == ABSENT or rule.reducer == LATEST:
+            self.tallies[winding.rule].overwritten += slot.first.form != ABSENT
             slot.first = delta
             slot.first_topics = topics_in(&delta)
             return 0
         slot.rest_topics |= topics_in(&delta)
         return append_item(turn.arena, &slot.rest, delta)
 
-    cdef bint test(self, Turn turn, Cell* clew, Cause* cause) except -1 nogil:
+    cdef int test(self, Turn turn, Cell* clew, Cause* cause) except -1 nogil:
         if self.integrator is not None:
             return self.integrate(turn, clew, cause)
         return self.passes(DEFAULT_GRADE_NUMBERS[self.default_grade(clew)])

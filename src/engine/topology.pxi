@@ -108,13 +108,12 @@ cdef class Topology:
         else:
             knot = self.new_world_knot()
             knot.cell_size = sizeof(WorldClew)
-        knot.plan = plan
-        knot.fact_types = <uint32_t*>self.turn.arena.allocate_aligned(plan.route_count * sizeof(uint32_t))
-        for rule in range(plan.route_count):
-            knot.fact_types[rule] = self.turn.name(plan.rules[rule].fact_type)
+        knot.follow(self.turn, plan)
         self.install_knot(knot)
         for rule in range(plan.route_count):
             self.routes.add_rule(knot.number, knot.fact_types[rule], plan.rules + rule)
+        for rule in range(plan.rule_count):
+            self.routes.watch_fields(knot.fact_types[rule], plan.rules + rule)
         return 0
 
     cdef bint register_python_knot(self) except -1:

@@ -60,6 +60,10 @@ cdef class Turn:
         self.step(&cause, &knot.step, True)
         return self.emit(knot, KNOT_READY, knot.name, snapshot, cause)
 
+    cdef int fail(self, Unit unit, str reason) except -1:
+        cdef uint32_t name = self.name(keep_text(self.arena, "nest.failed"))
+        return self.emit(unit, FACT, name, keep_plain(self.arena, {"reason": reason}), self.cause)
+
     cdef int refuse(self, Unit unit, bint too_deep, size_t seed) except -1 with gil:
         raise defects.oversized(unit.label(self), self.offset, too_deep, self.guard.cycle(seed))
 

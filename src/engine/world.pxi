@@ -19,7 +19,7 @@ cdef class WorldKnot(Knot):
     cdef int take(self, Turn turn) except -1 nogil:
         cdef size_t own = self.plan.rule_count  # the request; then the response and the failure
         cdef WorldClew* clew = NULL
-        cdef size_t rule
+        cdef size_t at
         if self.accepts(turn, own + 1):
             self.take_response(turn)
             return False
@@ -28,18 +28,16 @@ cdef class WorldKnot(Knot):
             if clew != NULL and self.awaits(turn, clew):
                 clew.cell.flags |= FAILED
 
-        clew = NULL
-        for rule in range(self.plan.rule_count):
-            if self.accepts(turn, rule):
-                clew = <WorldClew*>self.hold_cell(turn)
-                self.wind(turn, clew, self.plan.rules + rule)
-        if clew != NULL:
+        cdef bint accepted = self.admit(turn, <Cell**>&clew)
+        for at in range(self.winding_count):
+            self.wind(turn, clew, self.windings + at)
+        if self.winding_count:
             self.conclude(turn, clew, False)
-        return clew != NULL
+        return accepted
 
-    cdef int wind(self, Turn turn, WorldClew* clew, const RulePlan* rule) except -1 nogil:
-        cdef Value delta
-        take_delta(turn, rule, &delta)
+    cdef int wind(self, Turn turn, WorldClew* clew, const Winding* winding) except -1 nogil:
+        cdef Value delta = winding.value
+        take_delta(turn, self.plan.rules + winding.rule, &delta)
         append_item(turn.arena, &clew.queue, delta)
         let_go(&clew.queue_account)
         clew.queue_cause, clew.queue_account = turn.cause, turn.guard.hold(turn.cause.seed)
@@ -97,7 +95,7 @@ cdef class WorldKnot(Knot):
         cdef Value snapshot
         if clew.in_flight.form == ABSENT and clew.queue.form != ABSENT and not self.has_spent_budget(clew):
             return self.project(turn, clew)
-        if not self.test(clew):
+        if not self.test(clew) or (self.plan.edge and clew.cell.flags & READY):  # an answer clears that flag
             return 0
         if not on_own_answer:
             turn.step(&cause, &self.step, True)

@@ -73,14 +73,21 @@ def test_every_mapping_has_closed_keys(path):
         (f"{RULE}.match", DROP, "is required"),
         (f"{RULE}.match_type", "x", "not both"),
         (f"{RULE}.reduce", "apend", "did you mean 'append'?"),
-        (f"{RULE}.where[0]", {"field": "a"}, "needs 'equals' or 'not_equals'"),
+        (f"{RULE}.where[0]", {"field": "a"}, "needs one of equals, not_equals, in"),
+        (f"{RULE}.match", [], "non-empty list"),
+        (f"{RULE}.distinct", 1, "non-empty string"),
+        (f"{RULE}.where[0].gt", True, "a number or a string"),
+        (f"{RULE}.where[0].in", "a", "non-empty list"),
+        (f"{RULE}.where[0].exists", "yes", "true or false"),
+        ("knots[0].wind.report", "edges", "did you mean 'edge'?"),
+        ("knots[1].wind.collect[0].reduce", "count", "only a deterministic knot"),
         (f"{RULE}.where[0].equals", [1], "equal nothing"),
         (f"{RULE}.where[0].not_equals", {}, "equal nothing"),
         ("knots[0].wind.collect[2].as", "topic", "duplicate slot name"),
-        ("knots[0].condition", "topic != null || notes != null", "unsupported condition"),
+        ("knots[0].condition", "topic != null or notes != null", "unsupported condition"),
         ("knots[0].condition", "other != null", "unknown name 'other'"),
         ("knots[0].condition", "topik != null", "did you mean 'topic'?"),
-        ("knots[0].condition", "my-topic != null", "must be named with ASCII letters"),
+        ("knots[0].condition", "topic.a-b != null", "a name has only letters"),
         ("knots[0].condition", "", "unsupported condition"),
         ("knots[1].condition", "note != null", "must be a mapping"),
         ("knots[1].condition.evaluate", "control_questions", FUTURE),
@@ -153,7 +160,7 @@ def test_a_closing_service_may_not_unfold():
 
 
 def test_every_fault_is_reported_at_once():
-    faults = {"pipeline": 1, f"{RULE}.reduce": "sum", "descriptors[0].on": "no", f"{UNFOLD}.knot.id": "x"}
+    faults = {"pipeline": 1, f"{RULE}.reduce": "mean", "descriptors[0].on": "no", f"{UNFOLD}.knot.id": "x"}
     assert [found.path for found in diagnostics(changed(faults))] == list(faults)
 
 
@@ -170,9 +177,9 @@ def test_a_wrong_strategy_or_action_hides_no_other_fault(faults):
 
 
 def test_each_fault_of_a_condition_is_reported():
-    first, second = diagnostics(changed({"knots[0].condition": "x != null && topic != null && topic > 1"}))
+    first, second = diagnostics(changed({"knots[0].condition": "x != null && topic != null && topic >> 1"}))
     assert "unknown name 'x'; the slots are: 'topic', 'notes'" in first.message
-    assert "unsupported condition 'topic > 1'" in second.message
+    assert "expected a slot or a JSON value, found '>' at character 38" in second.message
 
 
 def test_a_value_that_is_not_json_is_refused_with_its_path():

@@ -93,6 +93,18 @@ def test_a_duration_is_recorded_in_milliseconds(nest, after, milliseconds):
     assert records[0]["payload"]["config"]["wind"]["expire"] == {"after_ms": milliseconds, "writes": "late"}
 
 
+def test_a_dotted_field_and_several_types_show_as_new_members(nest):
+    rule = {"as": "topic", "match": ["a", "b"], "field": "x.y", "where": [{"lt": 2, "field": "x.z", "gt": 1}]}
+    sown = {f"{UNFOLD}.knot.wind.collect[0].field": "of.{item.question}"}
+    gate, *_, planner = nest.load_pipeline(changed({"knots[0].wind.collect[0]": rule, **sown})).records
+    assert spelled(gate["payload"]["config"]["wind"]["collect"])[0] == (
+        '{"as":"topic","match_type":"a","match_types":["a","b"],"reduce":"latest","field":"x.y","path":["x","y"],'
+        '"where":[{"field":"x.z","path":["x","z"],"lt":2,"gt":1}]}'
+    )
+    template = planner["payload"]["operator"]["service"]["emit"]["unfold"]["knot"]
+    assert template["config"]["wind"]["collect"][0]["path"] == ["of", "{item.question}"]
+
+
 def test_a_default_that_is_written_out_changes_no_record(nest):
     assert nest.load_pipeline(changed({"descriptors[1].fires": "once"})).records == nest.load_pipeline(WHOLE).records
 

@@ -64,6 +64,11 @@ def test_an_expiry_reaches_the_knots_that_collect_it():
     assert warnings(document) == []
 
 
+def test_a_window_and_a_path_into_a_publication_have_none():
+    window = {"knots[0].condition": False, "knots[0].wind.expire": {"after": "1h", "writes": "hour"}}
+    assert warnings(changed({**window, "knots[2]": reader("hour", field="understanding.topic")})) == []
+
+
 def test_a_diamond_and_a_long_chain_are_not_cycles():
     assert warnings(relay(("t0", "a"), ("t0", "a"), ("a", "b"))) == []
     assert warnings(relay(*((f"t{n}", f"t{n + 1}") for n in range(1000)))) == []
@@ -79,13 +84,20 @@ def test_a_diamond_and_a_long_chain_are_not_cycles():
         ({"knots[1].condition.threshold_grade": 80}, "knots[1].condition.threshold_grade", "never ready"),
         ({"knots[0].condition": "topic != null && topic == null"}, "knots[0].condition", "never ready"),
         ({"knots[0].wind.reset": "never"}, "knots[0].wind.collect[1].reduce", "square of a key's facts"),
+        ({"knots[0].wind.report": "edge"}, "knots[0].wind.report", "no effect"),
+        ({"knots[0].condition": False}, "knots[0].condition", "publishes nothing"),
+        ({"knots[0].condition": "notes.text == 1"}, "knots[0].condition", "'notes.text' is always null"),
+        ({"knots[0].condition": "notes >= 3"}, "knots[0].condition", "cannot be ordered, with a number and an array"),
+        ({"knots[0].condition": "topic == 3"}, "knots[0].condition", "never equal"),
+        ({"knots[0].condition": "topic.value > null"}, "knots[0].condition", "never in order"),
+        ({"knots[0].wind.collect[1].reduce": "count"}, "knots[0].condition", "write 'notes > 0'"),
         ({"closes": ["harvestd"]}, "closes[0]", "closes no key; did you mean 'harvested'?"),
         ({"descriptors[1].fires": "every"}, "descriptors[1].fires", "sows the same knots again"),
         ({"descriptors[1].service.schema.type": "array"}, "descriptors[1].service.schema", "must be an object"),
         (
-            {"knots[2]": reader("harvested", field="result.total")},
+            {"knots[2]": reader("harvested", field="results.total")},
             "knots[2].wind.collect[0].field",
-            "no member 'result.total'; a field is a name, not a path, and here one of bindId, uid, result",
+            "no member 'results'; a field begins here with one of bindId, uid, result",
         ),
         (
             {"knots[2]": reader("acknowledged", where=[{"field": "topic", "equals": 1}])},

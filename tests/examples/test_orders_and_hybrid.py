@@ -13,7 +13,8 @@ REQUEST = {"request": "Хочу сайт: a site for a bakery"}
 
 def assemble(nest, name, *others):
     pipeline = nest.load_pipeline(EXAMPLES / name)
-    assert pipeline.warnings == []
+    journals = ["knots[2].wind.collect[0].reduce"] if name == "hybrid" else []  # it appends, and never resets
+    assert [warning.path for warning in pipeline.warnings] == journals
     host = nest.FunctionHost(runpy.run_path(str(EXAMPLES / name / "functions.py"))["FUNCTIONS"])
     return pipeline, nest.Machine(pipeline, controllers=[host, *others])
 

@@ -2,36 +2,45 @@
 
 from typing import Any
 
-from ...rules.records import KnotSpec, Rule
+from ...rules.records import TEXT_REDUCERS, KnotSpec, Rule
+from ..json.comparing import MISSING
 from ..json.values import Extent, Prefix, measure, share
 from .cells import CellState
-from .knots import MISSING, Clew, LocalKnot
+from .conditions import evaluate, find_lacks
+from .knots import Clew, LocalKnot, Winding
 
 
 class DeterministicClew(Clew):
     def __init__(self, spec: KnotSpec, since: int) -> None:
         super().__init__(spec, since)
-        self._slots: dict[str, Any] = {}  # an emptied slot keeps its place (ruling 6)
+        self.slots: dict[str, Any] = {}  # an emptied slot keeps its place (ruling 6)
 
-    def wind(self, rule: Rule, data: dict[str, Any]) -> None:
-        value = share(data if rule.field is None else data.get(rule.field, MISSING))
-        if rule.append:
-            value = _appended(self._slots.get(rule.slot), None if value is MISSING else value)
-        self._slots[rule.slot] = value
+    def holds(self, rule: Rule) -> bool:
+        return self.slots.get(rule.slot, MISSING) is not MISSING
+
+    def wind(self, winding: Winding, data: dict[str, Any]) -> None:
+        rule, value = winding.rule, share(winding.value)
+        if rule.reducer == "append":
+            self.slots[rule.slot] = _appended(self.slots.get(rule.slot), None if value is MISSING else value)
+        elif rule.reducer == "latest" or value is not MISSING:
+            self.slots[rule.slot] = value
 
     def test(self) -> bool:
-        return all(self._present(slot) == wanted for slot, wanted in self.spec.condition)
+        return evaluate(self.spec.condition, self.understanding())
 
     def understanding(self) -> dict[str, Any]:
-        return {slot: value for slot, value in self._slots.items() if value is not MISSING}
+        """The slots in the order of first touch, and then the reducers that are still empty."""
+        filled = {slot: value for slot, value in self.slots.items() if value is not MISSING}
+        for rule in self.spec.rules:
+            if rule.reducer not in TEXT_REDUCERS:
+                filled.setdefault(rule.slot, 0 if rule.reducer == "count" else None)
+        return filled
+
+    def lacks(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(find_lacks(self.spec.condition, self.understanding(), self.slots)))
 
     def describe(self) -> CellState | None:
-        lacks = tuple(slot for slot, wanted in self.spec.condition if wanted and not self._present(slot))
-        return None if self.ready else ("waiting", lacks, "condition")
-
-    def _present(self, slot: str) -> bool:
-        value = self._slots.get(slot)
-        return value is not None and value is not MISSING
+        return None if self.ready else ("waiting", self.lacks(), "condition")
 
 
 def _appended(slot: Prefix | None, value: Any) -> Prefix:

@@ -8,7 +8,7 @@ from functools import wraps
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from ...core_types import Counters, Survey
+from ...core_types import Counters, RuleCounts, Survey
 from ...errors import Defect
 from ...limits import DEFAULT_LOOP_LIMIT
 from ...rules import defects
@@ -20,6 +20,7 @@ from ..log.log import Log, LogView, storage_of
 from ..log.tape import Row, Tape
 from .census import Census
 from .claims import Claim
+from .counts import counts_of, forget_counts
 from .guard import Cause, seed_cause
 from .history import History
 from .interrupts import Change
@@ -175,6 +176,11 @@ class Engine:
     def counters(self, stop: int | None = None) -> Counters:
         return self._census_at(self._tape.length if stop is None else min(stop, self._tape.length)).counters()
 
+    def rule_counts(self) -> RuleCounts:
+        if self._running:
+            raise defects.already_running()
+        return counts_of(self._topology)
+
     def _census_at(self, length: int) -> Census:
         """The live one if it may be read, or else a new one."""
         census = Census(self._tape) if self._running or length != self._census.length else self._census
@@ -189,6 +195,7 @@ class Engine:
             for place in range(1 + len(self._processors)):
                 self._turn.focus(offset, row, seed_cause())
                 history.owed += self._serve(place, self._turn)
+        forget_counts(self._topology)
         return [row for row, _ in history.owed]
 
     def _start(self, seeds: list[Row], cause: Cause | None = None) -> None:

@@ -2,40 +2,35 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections import Counter
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...rules.records import Clause, KnotSpec, Rule
+from ...rules.records import TEXT_REDUCERS, KnotSpec, Rule
 from ...rules.values import plain_value
 from ..ingest.emissions import checked_rows
+from ..json.comparing import MISSING, is_null, scalar, set_item
 from ..json.decoder import plain
-from ..json.values import measure, member
+from ..json.values import measure
 from ..log.handles import WaveTuple
-from ..log.tape import Row
 from .cells import Cell, Key
 from .guard import Cause
+from .matcher import Misfit, match_clauses, value_in
+from .reducers import reduced
 from .turn import Turn
 from .unit import Unit
 
 if TYPE_CHECKING:
     from ...protocol import KnotExecutor, Strategy
 
-MISSING = object()
 
+class Winding(NamedTuple):
+    """What one rule is about to wind."""
 
-def accepting_rules(spec: KnotSpec, fact: Row) -> list[Rule]:
-    fact_type = fact.fact_type
-    return [
-        rule
-        for rule in spec.rules
-        if rule.fact_type == fact_type and all(_holds(clause, fact.data) for clause in rule.where)
-    ]
-
-
-def _holds(clause: Clause, data: dict[str, Any]) -> bool:
-    """Ruling 5."""
-    found = member(data, clause.field, MISSING)
-    comparable = type(found) not in (dict, list) and (type(found) is bool) == (type(clause.value) is bool)
-    return (comparable and found == clause.value) == clause.equals
+    number: int
+    rule: Rule
+    value: Any  # what its field holds; but for a reducer of ruling 29, the slot's new value, or MISSING for no change
+    identity: Hashable | None  # what `distinct` is to remember
 
 
 class Clew(Cell):
@@ -45,6 +40,7 @@ class Clew(Cell):
         super().__init__(since)
         self.spec = spec
         self.ready = False  # the last test passed
+        self.met: set[tuple[int, Hashable]] = set()  # a rule's number, and a value of its `distinct`
 
 
 class Knot(Unit):
@@ -54,6 +50,7 @@ class Knot(Unit):
 
     def __init__(self, knot_id: str) -> None:
         super().__init__("knot", knot_id)
+        self.tallies: Counter[tuple[str, int]] = Counter()  # by what befell a fact, and rule; see RuleCounts
 
     def take(self, turn: Turn) -> bool:
         """Wind the fact in hand, and test. Returns whether any rule accepted it."""
@@ -65,19 +62,65 @@ class Knot(Unit):
         if self.spec.resets:
             turn.cells.close(turn.row.key, self.owner)
 
+    def admit(self, turn: Turn) -> tuple[bool, list[Winding]]:
+        """Whether any rule accepts the fact in hand, and what there is to wind.
+
+        Nothing is wound before every rule has been tried, so a type fault leaves the clew as it was.
+        """
+        accepted, windings = False, []
+        try:
+            for number, rule in enumerate(self.spec.rules):
+                if turn.row.fact_type in rule.fact_types and match_clauses(rule.where, turn.row.data):
+                    accepted = True
+                    windings += self.prepare(turn, self.find_cell(turn), number)
+        except Misfit as misfit:
+            turn.fail(self, str(misfit))
+            return True, []
+        for winding in windings:
+            if winding.identity is not None:
+                self.hold_cell(turn).met.add((winding.number, winding.identity))
+        return accepted, windings
+
+    def prepare(self, turn: Turn, clew: Any, number: int) -> list[Winding]:
+        """The winding of a rule that accepts the fact, unless `distinct` passes it over."""
+        rule, identity = self.spec.rules[number], None
+        if rule.distinct is not None:
+            if is_null(found := value_in(turn.row.data, rule.distinct)):
+                self.tallies["unidentified", number] += 1
+                return []
+            identity = set_item(scalar(found))
+            if clew is not None and (number, identity) in clew.met:
+                return []
+        value = value_in(turn.row.data, rule.field)
+        self.tallies["wound", number] += 1
+        self.tallies["lacking", number] += value is MISSING
+        if rule.reducer in TEXT_REDUCERS:
+            return [Winding(number, rule, value, identity)]
+        if is_null(value):
+            return [Winding(number, rule, MISSING, None)]
+        held = None if clew is None else clew.slots.get(rule.slot)
+        return [Winding(number, rule, reduced(rule, held, value), identity)]
+
 
 class LocalKnot(Knot):
     """One whose clews reach readiness with no help from the world."""
 
     def take(self, turn: Turn) -> bool:
-        rules = accepting_rules(self.spec, turn.row)
-        if not rules:
-            return False
+        accepted, windings = self.admit(turn)
+        if not windings:
+            return accepted
         clew = self.hold_cell(turn)
-        for rule in rules:
-            clew.wind(rule, turn.row.data)
-        clew.ready = False
-        if cause := self.test(turn, clew):
+        for winding in windings:
+            self.tallies["overwritten", winding.number] += winding.rule.reducer == "latest" and clew.holds(winding.rule)
+            clew.wind(winding, turn.row.data)
+        try:
+            cause = self.test(turn, clew)
+        except Misfit as misfit:
+            turn.fail(self, str(misfit))
+            return True
+        if cause is None:
+            clew.ready = False
+        elif not (self.spec.edge and clew.ready):
             turn.report(self, clew, cause)
             self.reset(turn, clew)
         return True

@@ -8,12 +8,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...rules.envelope import KNOT_DEFINED, KNOT_READY
-from ...rules.records import Rule
 from ..json.values import text_member
 from ..log.tape import Row
 from .cells import Cell, CellState
 from .guard import Cause, seed_cause
-from .knots import Knot, LocalKnot
+from .knots import Knot, LocalKnot, Winding
 from .topology import Topology
 from .turn import Turn
 from .world import WorldClew, WorldKnot
@@ -34,7 +33,11 @@ class SilentTurn(Turn):
 
     def report(self, knot: LocalKnot, clew: Any, cause: Cause) -> None:
         owed = self.cells.open(self.row.key, ("owed", knot.id), Owed(clew.since))
-        owed.since, owed.tally, owed.reason = clew.since, owed.tally + 1, clew.describe()[2]
+        owed.since, owed.tally, owed.reason = (
+            clew.since,
+            owed.tally + 1,
+            "condition" if knot.spec.mode == "deterministic" else "grade",
+        )
 
 
 class FollowedKnot(WorldKnot):
@@ -47,7 +50,7 @@ class FollowedKnot(WorldKnot):
             clew.projections += 1
         return super().take(turn)
 
-    def wind(self, turn: Turn, clew: WorldClew, rule: Rule) -> None:
+    def wind(self, turn: Turn, clew: WorldClew, winding: Winding) -> None:
         pass
 
     def conclude(self, turn: Turn, clew: WorldClew, on_own_answer: bool) -> None:

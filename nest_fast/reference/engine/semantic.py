@@ -7,21 +7,22 @@ from typing import TYPE_CHECKING, Any
 from ...rules.demo_grade import grade_of, topics_in
 from ...rules.envelope import checked_integration
 from ...rules.records import KnotSpec, Rule
-from ..json.values import Joined, measure, text_member
+from ..json.comparing import scalar
+from ..json.values import Joined, measure
 from ..json.wire import spelled
 from .cells import CellState
 from .guard import Cause
-from .knots import Clew, LocalKnot
+from .knots import Clew, LocalKnot, Winding
 from .turn import Turn
 
 if TYPE_CHECKING:
     from ...protocol import Integrator
 
 
-def delta(spec: KnotSpec, rule: Rule, data: dict[str, Any]) -> str:
+def delta(spec: KnotSpec, winding: Winding, data: dict[str, Any]) -> str:
     """The text that a semantic knot takes from a fact (Volume 05 §3, §5.4)."""
-    text = None if rule.field is None else text_member(data, rule.field)
-    if text is None:
+    rule, text = winding.rule, scalar(winding.value)
+    if type(text) is not str:
         text = spelled(data).decode()
     return f"[{rule.slot}] {text}" if len(spec.rules) > 1 else text
 
@@ -69,11 +70,14 @@ class SemanticClew(Clew):
         self.integration: tuple[str, int | float] | None = None
         self._slots: dict[str, _TextSlot] = {}
 
-    def wind(self, rule: Rule, data: dict[str, Any]) -> None:
-        text = delta(self.spec, rule, data)
+    def holds(self, rule: Rule) -> bool:
+        return rule.slot in self._slots
+
+    def wind(self, winding: Winding, data: dict[str, Any]) -> None:
+        rule, text = winding.rule, delta(self.spec, winding, data)
         if rule.slot not in self._slots:
             self._slots[rule.slot] = _TextSlot(text)
-        elif rule.append:
+        elif rule.reducer == "append":
             self._slots[rule.slot].append(text)
         else:
             self._slots[rule.slot].overwrite(text)

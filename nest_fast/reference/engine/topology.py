@@ -12,6 +12,7 @@ from ..json.decoder import plain
 from ..json.values import share
 from .descriptors import Descriptor, EmitDescriptor, OperatorBind
 from .deterministic import DeterministicKnot
+from .dispatch import Routes
 from .knots import Knot, PythonKnot
 from .semantic import SemanticKnot
 from .turn import Turn
@@ -29,6 +30,7 @@ class Topology:
         self.knots: dict[str, Knot] = {}
         self.descriptors: dict[str, Descriptor] = {}  # in order of first registration
         self._subscribers: list[Descriptor] = []  # the same, in order of the latest (ruling 12)
+        self.routes = Routes()
         self._strategies = strategies
         self._integrator = integrator
 
@@ -48,6 +50,7 @@ class Topology:
         raise defects.invalid_registration(self.turn.offset, str(error)) from error.__cause__
 
     def _dispatch_fact(self) -> None:
+        self.routes.look_for_fields(self.turn.row.fact_type, self.turn.row.data)
         collected = [knot.take(self.turn) for knot in self.knots.values()]
         if self.turn.row.fact_type == "service.failed" and not any(collected):
             self.turn.cells.add_one(self.turn.row.key, ("uncollected", ""), self.turn.offset)
@@ -79,6 +82,8 @@ class Topology:
         local_knot = SemanticKnot if spec.mode == "local" else DeterministicKnot
         knot = (self.world_knot if spec.mode == "through_world" else local_knot)(spec.id)
         knot.spec = spec
+        for rule in spec.rules:
+            self.routes.add_rule(rule)
         if isinstance(knot, SemanticKnot):
             knot.integrator = self._integrator
         return knot

@@ -56,6 +56,9 @@ class Turn:
             raise defects.oversized(label, self.offset, depth > MAX_DEPTH, cause.account.cycle)
         self.batch.append((Row(kind, self.row.key, payload, size), cause))
 
+    def fail(self, unit: Any, reason: str) -> None:
+        self.emit_fact(unit.label, self.cause, "nest.failed", {"reason": reason})
+
     def report(self, knot: LocalKnot, clew: Any, cause: Cause) -> None:
         """Derive the readiness of a clew."""
         self.emit_readiness(knot.label, self.step(cause, knot.label), knot.id, clew.understanding())

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from ...rules.records import KnotSpec, Rule
+from ...rules.records import KnotSpec
 from ...rules.values import is_number
 from ..json.values import member, share, text_member
 from ..log.tape import Row
 from .cells import CellState
 from .guard import seed_cause
-from .knots import Clew, Knot, accepting_rules
+from .knots import Clew, Knot, Winding
 from .semantic import delta, meets_threshold
 from .turn import Turn
 
@@ -55,18 +55,18 @@ class WorldKnot(Knot):
             return False
         if self.is_own(row, "inference.failed") and clew and clew.awaits(row):
             clew.failed = True
-        rules = accepting_rules(self.spec, row)
-        for rule in rules:
-            self.wind(turn, self.hold_cell(turn), rule)
-        if rules:
+        accepted, windings = self.admit(turn)
+        for winding in windings:
+            self.wind(turn, self.hold_cell(turn), winding)
+        if windings:
             self.conclude(turn, self.hold_cell(turn), on_own_answer=False)
-        return bool(rules)
+        return accepted
 
     def is_own(self, row: Row, fact_type: str) -> bool:
         return row.fact_type == fact_type and text_member(row.data, "knotId") == self.id
 
-    def wind(self, turn: Turn, clew: WorldClew, rule: Rule) -> None:
-        clew.queue.append(delta(self.spec, rule, turn.row.data))
+    def wind(self, turn: Turn, clew: WorldClew, winding: Winding) -> None:
+        clew.queue.append(delta(self.spec, winding, turn.row.data))
         clew.queue_cause = turn.cause
 
     def take_response(self, turn: Turn, clew: WorldClew) -> None:
@@ -74,7 +74,7 @@ class WorldKnot(Knot):
         grade = member(turn.row.data, "grade")
         if awaited := clew.awaits(turn.row) and is_number(grade):
             clew.state, clew.grade = share(turn.row.data.get("state")), grade
-            clew.in_flight, clew.failed = None, False
+            clew.in_flight, clew.failed, clew.ready = None, False, False
         self.conclude(turn, clew, awaited)
 
     def project(self, turn: Turn, clew: WorldClew) -> None:
@@ -91,7 +91,7 @@ class WorldKnot(Knot):
         """Project what is queued if that may be, and test."""
         if clew.in_flight is None and clew.queue and not clew.budget_spent:
             self.project(turn, clew)
-        elif clew.test():
+        elif clew.test() and not (self.spec.edge and clew.ready):
             # An answer descends from the projection, which has taken this knot's step already.
             cause = turn.cause if on_own_answer else turn.step(turn.cause, self.label)
             turn.emit_readiness(self.label, cause, self.id, {"state": clew.state, "grade": clew.grade})

@@ -1,0 +1,149 @@
+# The one matcher (rulings 27 and 28): where a field leads, and whether a fact passes a rule's clauses.
+
+cdef enum Operator:  # the first three are bits, of which an order is the sum
+    BELOW = 1
+    LEVEL = 2
+    ABOVE = 4
+    AMONG = 8  # equal to one of a clause's values; in a condition, to the other side
+    EXISTS = 16
+
+cdef dict OPERATORS = {
+    "<": BELOW, "<=": BELOW | LEVEL, ">": ABOVE, ">=": ABOVE | LEVEL, "in": AMONG, "==": AMONG, "exists": EXISTS
+}
+
+
+cdef struct Field:
+    const Text* name  # NULL for no field
+    const Text** path  # where to look if no member has the whole name
+    size_t step_count  # zero if dots are only part of the name
+
+
+cdef struct ClausePlan:
+    Field field
+    int operator
+    bint wanted  # the outcome with which it holds
+    ValueSet values  # the scalars that AMONG takes; or the one that an order compares with
+
+
+cdef enum MisfitKind:
+    UNORDERED
+    IRREDUCIBLE
+    OVERFLOWING
+
+
+cdef struct Misfit:  # a value of the wrong type, kept until the fault is worded
+    MisfitKind kind
+    const Text* name  # of the field or operand that holds it
+    Value value
+    const Text* other_name  # of what it was compared with, or NULL for a literal; or of the reducer
+    Value other  # what it was compared with
+
+
+cdef Field keep_field(Arena arena, field) except *:
+    if field is None:
+        return Field(NULL, NULL, 0)
+    name, path = field
+    return Field(keep_text(arena, name), keep_texts(arena, path), len(path))
+
+
+cdef const Text** keep_texts(Arena arena, texts) except NULL:
+    cdef const Text** kept = <const Text**>arena.allocate_aligned(len(texts) * sizeof(Text*))
+    cdef size_t at
+    for at, text in enumerate(texts):
+        kept[at] = keep_text(arena, text)
+    return kept
+
+
+cdef const ClausePlan* keep_clauses(Arena arena, where) except NULL:
+    cdef ClausePlan* clauses = <ClausePlan*>arena.allocate_zeroed(len(where) * sizeof(ClausePlan))
+    cdef ClausePlan* clause = clauses
+    cdef Value value
+    for field, operator, literals, wanted in where:
+        clause.field = keep_field(arena, field)
+        clause.operator = OPERATORS[operator]
+        clause.wanted = wanted
+        for literal in literals:
+            value = keep_literal(arena, literal)
+            if value.depth == 0 and not has_item(&clause.values, &value):  # a list or an object equals nothing
+                add_item(arena, &clause.values, value)
+        clause += 1
+    return clauses
+
+
+cdef bint is_same_field(const Field* ours, const Field* theirs) noexcept nogil:
+    cdef size_t step = 0
+    if ours.step_count != theirs.step_count:
+        return False
+    while step < ours.step_count and same_text(ours.path[step], theirs.path[step]):
+        step += 1
+    return step == ours.step_count and same_text(ours.name, theirs.name)
+
+
+cdef inline Value value_in(const Value* record, const Field* field) noexcept nogil:
+    """The whole record for no field, and absent if the field leads nowhere."""
+    if field.name == NULL:
+        return record[0]
+    return value_on_path(record, field) if field.step_count else member_of(record, field.name)
+
+
+cdef Value value_on_path(const Value* record, const Field* field) noexcept nogil:
+    cdef size_t step, position = 0
+    cdef Value value, reached = absent()
+    cdef Text name
+    if first_byte(record) != c'{':
+        return reached
+    while next_member(record, &position, &name, &value):
+        if same_text(&name, field.name):
+            return value
+        if same_text(&name, field.path[0]):
+            reached = value
+    for step in range(1, field.step_count):
+        reached = member_of(&reached, field.path[step])
+    return reached
+
+
+cdef inline int ordered(int operator, const Value* ours, const Value* theirs) except -1 nogil:
+    """The Verdict of an order comparison."""
+    cdef int sign = 0
+    if compare(ours, theirs, &sign):
+        return operator >> (sign + 1) & 1
+    return FAILS if is_null(ours) or is_null(theirs) else MISFITS
+
+
+cdef inline const Value* only_value(const ClausePlan* clause) noexcept nogil:
+    return &(<const Link*>clause.values.items.at).item
+
+
+cdef int match_clauses(const ClausePlan* clauses, size_t count, const Value* data, Misfit* misfit) except -1 nogil:
+    """A Verdict."""
+    cdef const ClausePlan* clause
+    cdef Value value
+    cdef int verdict
+    cdef size_t at
+    for at in range(count):
+        clause = clauses + at
+        value = value_in(data, &clause.field)
+        if value.form == ABSENT or clause.operator == EXISTS:
+            verdict = value.form != ABSENT
+        elif clause.operator == AMONG:
+            verdict = value.depth == 0 and has_item(&clause.values, &value)
+        else:
+            verdict = ordered(clause.operator, &value, only_value(clause))
+            if verdict == MISFITS:
+                misfit[0] = Misfit(UNORDERED, clause.field.name, value, NULL, only_value(clause)[0])
+                return MISFITS
+        if verdict != clause.wanted:
+            return FAILS
+    return HOLDS
+
+
+cdef str misfit_reason(Arena arena, Misfit* misfit):
+    spell_binary(arena, &misfit.value)
+    spell_binary(arena, &misfit.other)
+    name, value = decode_name(misfit.name), wire_bytes(&misfit.value)
+    other_name = None if misfit.other_name == NULL else decode_name(misfit.other_name)
+    if misfit.kind == UNORDERED:
+        return comparing.unordered(name, value, wire_bytes(&misfit.other), other_name)
+    if misfit.kind == IRREDUCIBLE:
+        return comparing.irreducible(other_name, name, value)
+    return comparing.overflowing(name, value)
