@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from ..authoring.collecting import without_paths
 from ..errors import Defect
 from ..readings.wording import shorten
 from ..rules.values import spell
@@ -41,7 +42,8 @@ def _record_difference(record: Mapping[str, Any], tuple_: WaveTuple) -> str | No
     ours, theirs = _title(record), _title(tuple_.to_dict())
     if ours != theirs:
         return f"offset {tuple_.offset} holds {theirs}, where the pipeline has {ours}"
-    difference = _difference(record["payload"], tuple_.payload.to_dict(), "payload")
+    # A log of version 0.1 has no paths, and goes on under its own records, where a dot is part of a name.
+    difference = _difference(without_paths(record["payload"]), without_paths(tuple_.payload.to_dict()), "payload")
     return difference and f"{ours}, at offset {tuple_.offset}, differs: {difference}"
 
 
