@@ -18,7 +18,7 @@ Only `claims` and `discharge` are needed. The membrane also looks for these:
 `needs_log_identity = False`
     It never reads `LOG_IDENTITY`, so a settle need not set that.
 `async aclose()`
-    Called when a session closes.
+    Called when a machine or session closes, to release what it holds on the event loop.
 """
 
 from __future__ import annotations
