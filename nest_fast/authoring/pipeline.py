@@ -21,6 +21,7 @@ from .yaml_reader import read_document
 
 if TYPE_CHECKING:
     from ..io.blocks import Source
+    from ..io.reading import Formatted, Sources
     from ..io.rejects import Rejects
     from ..protocol import Core, Facts, Programme, Strategy, StrPath
 
@@ -176,16 +177,37 @@ class Pipeline:
 
         Given a mapping of input ids to sources, each record is a fact of that input.
         """
-        from ..io.reading import Formatted, each_source, read_facts
+        from ..io.reading import read_facts
 
-        if isinstance(sources, Mapping):
-            if type_field is not None:
-                raise UsageError("sources that are given by input have that input's type, so they take no type_field")
-            formats = {name: self.source_format(name, key_field, time_field, time_format) for name in sources}
-            given = [Formatted(source, formats[name]) for name in sources for source in each_source(sources[name])]
-            return read_facts(self._core, given, LineFormat(), rejects=rejects)
-        line_format = self.line_format(type_field, key_field, skip_undeclared, time_field, time_format)
-        return read_facts(self._core, sources, line_format, rejects=rejects)
+        given = self.formatted(
+            sources,
+            type_field=type_field,
+            key_field=key_field,
+            time_field=time_field,
+            time_format=time_format,
+            skip_undeclared=skip_undeclared,
+        )
+        return read_facts(self._core, given, LineFormat(), rejects=rejects)
+
+    def formatted(
+        self,
+        sources: Sources | Mapping[str, Sources],
+        *,
+        type_field: str | None = None,
+        key_field: str | Sequence[str] | None = None,
+        time_field: str | None = None,
+        time_format: str | None = None,
+        skip_undeclared: bool = False,
+    ) -> list[Formatted]:
+        """Each source of `read_facts`, with the format in which it is read."""
+        from ..io.reading import formatted
+
+        if not isinstance(sources, Mapping):
+            return formatted(sources, self.line_format(type_field, key_field, skip_undeclared, time_field, time_format))
+        if type_field is not None:
+            raise UsageError("sources that are given by input have that input's type, so they take no type_field")
+        formats = {name: self.source_format(name, key_field, time_field, time_format) for name in sources}
+        return [each for name in sources for each in formatted(sources[name], formats[name])]
 
     def __reduce__(self) -> tuple[Any, ...]:
         core: Any = self._core

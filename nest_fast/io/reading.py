@@ -62,7 +62,7 @@ def read_facts(
     """
     loader = core.Loader(line_format, default_scratch(), rejects is not None)
     with taking(rejects) as reject:
-        for source, own_format in _formatted(sources, line_format):
+        for source, own_format in formatted(sources, line_format):
             start = loader.stop
             with Blocks(source) as blocks:
                 _Reading(blocks, own_format, reject=reject).pour(loader)
@@ -78,7 +78,7 @@ def read_pieces(
     new_loader = partial(core.Loader, line_format, None, rejects is not None)
     loader, room = new_loader(), piece_bytes
     with taking(rejects) as reject:
-        for source, own_format in _formatted(sources, line_format):
+        for source, own_format in formatted(sources, line_format):
             with Blocks(source) as blocks:
                 reading = _Reading(blocks, own_format, reject=reject)
                 while not reading.ended:
@@ -94,7 +94,7 @@ def each_source(sources: Source | Iterable[Source]) -> list[Source]:
     return [cast("Source", sources)] if lone else list(cast("Iterable[Source]", sources))
 
 
-def _formatted(sources: Sources, line_format: LineFormat) -> list[Formatted]:
+def formatted(sources: Sources, line_format: LineFormat) -> list[Formatted]:
     given = each_source(cast("Source", sources))
     return [each if isinstance(each, Formatted) else Formatted(each, line_format) for each in given]
 
