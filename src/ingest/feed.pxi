@@ -103,9 +103,20 @@ cdef class Feed:
         if self.facts is None:
             row[0] = (<Row*>vector_at(&self.rows, self.position, sizeof(Row)))[0]
         else:
+            if self.stretch.picks != NULL and self.position + 2 * PREFETCH_ROWS < self.stretch.count:
+                self.expect_picks()
             self.translate(self.facts.tape.row(offset_in(&self.stretch, self.position)), row)
         self.position += 1
         return 0
+
+    cdef inline void expect_picks(self) noexcept nogil:
+        """Facts in time order lie anywhere. Ask for a later one's row, and for what a sooner one's points to."""
+        cdef const Row* sooner = self.facts.tape.row(offset_in(&self.stretch, self.position + PREFETCH_ROWS))
+        prefetch(self.facts.tape.row(offset_in(&self.stretch, self.position + 2 * PREFETCH_ROWS)))
+        prefetch(sooner.value.at)
+        prefetch(self.facts.tape.keys.text(sooner.key))
+        if not self.keys.empty():
+            prefetch(&self.keys[sooner.key])
 
     cdef inline uint32_t key_ahead(self, size_t distance) noexcept nogil:
         """The log's number for the key of a later fact, if that is at hand; else the null key."""

@@ -167,7 +167,7 @@ def test_a_record_may_go_under_a_field_and_have_a_key_of_several_members(core):
 @pytest.mark.parametrize("spread", [1, 5, 10**4, 10**13])
 def test_time_order_is_stable(core, spread):
     random = Random(spread)
-    given = [fact("t", {"n": n}, str(n % 7), at=random.randrange(-spread, spread)) for n in range(500)]
+    given = [fact("t", {"n": n}, str(n % 7), at=random.randrange(-spread, spread)) for n in range(2500)]
     facts = facts_of(core, *given)
     for cut in (slice(None), slice(None, None, -3), slice(0)):
         assert facts[cut].in_time_order() == sorted(given[cut], key=lambda each: each["payload"]["at"])

@@ -15,7 +15,7 @@ import pytest
 from nest_fast.errors import EmissionError
 from nest_fast.rules.envelope import fact
 from nest_fast.rules.values import spell
-from tests.core.builders import bind, emit, fed, gate, ready, reread, semantic
+from tests.core.builders import bind, emit, fed, gate, ready, reread, rule, semantic
 
 SPELLINGS = [
     (3.0, "3.0"),
@@ -209,7 +209,7 @@ def test_a_decimal_keeps_its_digits_and_reads_as_its_nearest_float(core, given, 
         for fact_type in ("copy", Disguised("copy")):
             assert core.Engine().run([fact(fact_type, copy)])[0].data.to_json() == wire
 
-    units = [gate("g", "t"), emit("e", "g", "out")]
+    units = [gate("g", rule("t", where=[{"field": "v", "equals": float(given)}])), emit("e", "g", "out")]
     log = fed(core, *units, fact("t", read.data)).log
     assert log[-1].data["understanding"]["t"].to_json() == wire
     assert core.Engine(history=reread(core, log.to_jsonl())).log.to_jsonl() == log.to_jsonl()
