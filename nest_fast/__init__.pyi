@@ -29,11 +29,8 @@ from .protocol import LogView as LogView
 from .protocol import Record as Record
 from .protocol import WaveTuple as WaveTuple
 from .readings.digest import Digest as Digest
-from .readings.digest import digest as digest
 from .readings.growth import Growth as Growth
-from .readings.growth import growth as growth
 from .readings.summary import Summary as Summary
-from .readings.summary import summarize as summarize
 from .readings.verify import Finding as Finding
 from .rules.envelope import fact as fact
 from .runtime.machine import Machine as Machine
@@ -44,5 +41,8 @@ load_pipeline = CoreBound.load_pipeline
 read_log = CoreBound.read_log
 run_batch = CoreBound.run_batch
 verify = CoreBound.verify
+summarize = CoreBound.summarize
+digest = CoreBound.digest
+growth = CoreBound.growth
 
 __version__: str

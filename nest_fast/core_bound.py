@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from .limits import DEFAULT_LOOP_LIMIT
+from .readings import DIGEST_KEYS, GROWTH_KEYS, SUMMARY_ENTRIES
 
 if TYPE_CHECKING:
     from collections.abc import Collection, Iterable, Mapping
     from concurrent.futures import Executor
+    from types import EllipsisType
 
     from .authoring.pipeline import Pipeline
     from .batch.job import Controllers
     from .batch.report import BatchReport, Progress
     from .io.blocks import Source
     from .protocol import Core, Integrator, Log, Strategy, StrPath
+    from .readings.digest import Digest
+    from .readings.growth import Growth
+    from .readings.opening import Logs, Named
+    from .readings.summary import Summary
     from .readings.verify import Finding
     from .runtime.membrane import Unanswered
 
@@ -55,13 +60,40 @@ class CoreBound:
         return read_log(cls.core, path, scratch=scratch)
 
     @classmethod
-    def verify(cls, log: Log | StrPath, *, limit: int | None = None) -> list[Finding]:
-        """Every rule that a log breaks, up to `limit`. Given a path, it also reports lines that do not read."""
-        from .readings.verify import verify, verify_file
+    def verify(cls, log: Named, *, limit: int | None = None) -> list[Finding]:
+        """Every rule that some logs break, up to `limit`. Given a path, it also reports lines that do not read."""
+        from .readings.verify import verify
 
-        if isinstance(log, str | os.PathLike):
-            return verify_file(cls.core, log, limit=limit)
-        return verify(log, limit=limit)
+        return verify(cls._logs(log), limit=limit)
+
+    @classmethod
+    def summarize(
+        cls, log: Named, *, key: str | EllipsisType | None = ..., limit: int | None = SUMMARY_ENTRIES
+    ) -> Summary:
+        """Count, group and list what some logs leave open, on every key or on one. `limit=None` lists it all."""
+        from .readings.summary import summarize
+
+        return summarize(cls._logs(log), key=key, limit=limit)
+
+    @classmethod
+    def digest(cls, log: Named, *, key: str | EllipsisType | None = ..., limit: int | None = DIGEST_KEYS) -> Digest:
+        """Totals over some logs, or over one key, and what happened on up to `limit` keys."""
+        from .readings.digest import digest
+
+        return digest(cls._logs(log), key=key, limit=limit)
+
+    @classmethod
+    def growth(cls, log: Named, *, limit: int | None = GROWTH_KEYS, project_days: float | None = None) -> Growth:
+        """Where the bytes of some logs come from, with their `limit` heaviest keys, and where they are heading."""
+        from .readings.growth import growth
+
+        return growth(cls._logs(log), limit=limit, project_days=project_days)
+
+    @classmethod
+    def _logs(cls, named: Named) -> Logs:
+        from .readings.opening import Logs
+
+        return Logs(named, cls.core)
 
     @classmethod
     def run_batch(

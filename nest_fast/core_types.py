@@ -64,6 +64,27 @@ class Survey(NamedTuple):
     entries: list[OpenState]  # ordered by `since`, then `unit`, then `state`
 
 
+class OpenGroup(NamedTuple):
+    """All the open states that differ only in their key, the oldest first, with no Python object for each."""
+
+    state: str
+    unit: str
+    lacks: tuple[str, ...]
+    reason: str
+    since: Sequence[int]  # of each, as an `array("q")`; the tuple at that offset has its key
+    times: Sequence[int]  # likewise
+    holdings: list[Any]  # if they were asked for: the understanding or the scope of each, so far
+
+
+class WoundFact(NamedTuple):
+    """A fact that a knot took."""
+
+    offset: int
+    knot: str
+    since: int  # the offset that opened its episode
+    is_ready: bool  # it made a local clew ready
+
+
 class Counters(NamedTuple):
     """What an engine counts as tuples pass."""
 

@@ -10,7 +10,17 @@ from os import PathLike
 from types import EllipsisType
 from typing import Any, Protocol, Self, TypeAlias, TypeVar, overload, runtime_checkable
 
-from .core_types import BlockReport, Columns, Correlation, Counters, LineFormat, RuleCounts, Survey
+from .core_types import (
+    BlockReport,
+    Columns,
+    Correlation,
+    Counters,
+    LineFormat,
+    OpenGroup,
+    RuleCounts,
+    Survey,
+    WoundFact,
+)
 
 Emission: TypeAlias = "Mapping[str, Any] | Record"
 StrPath = str | PathLike[str]
@@ -142,8 +152,19 @@ class Log(LogView, Protocol):
     def torn_tail(self) -> bytes:
         """The unfinished last line that `read_log` left out, if there was one."""
 
+    def take(self, offsets: Iterable[int]) -> LogView:
+        """The tuples at these offsets, in this order. An array of 64-bit integers costs no Python object each."""
+
     def survey(self, *, key: str | EllipsisType | None = ..., limit: int | None = None) -> Survey:
         """Replay the log through its own topology. `limit` bounds the entries of each state."""
+
+    def inspect(
+        self, *, key: str | EllipsisType | None = ..., limit: int | None = None, holdings: bool = False
+    ) -> tuple[Survey, list[OpenGroup]]:
+        """A survey, and from the same replay all that it counts, in groups, the oldest first."""
+
+    def wound_facts(self, offsets: Iterable[int]) -> list[WoundFact]:
+        """Replay only the tuples at these offsets, and list each fact that a bundled knot winds."""
 
     def correlate(self, *, faults: bool = True, limit: int | None = None, pairs: bool = True) -> Correlation:
         """Join each intention to its terminal answer. `limit` bounds the faults listed.

@@ -49,7 +49,8 @@ from nest_fast.errors import UsageError
 from nest_fast.rules.lines import BadLine, Undeclared, parse_line, wrong_offset
 from nest_fast.rules.records import REDUCERS, EmitSpec, InvalidRecord, parse_descriptor, parse_knot, rejection
 from nest_fast.core_types import (
-    COLUMN_TYPES, KINDS, BlockReport, Columns, Correlation, Counters, LineFault, OpenState, Survey,
+    COLUMN_TYPES, KINDS, BlockReport, Columns, Correlation, Counters, LineFault, OpenGroup, OpenState, Survey,
+    WoundFact,
 )
 from nest_fast.rules.indexing import checked_key, index_in, indexes_from, wanted_keys, wanted_kinds, wanted_types
 from nest_fast.rules.numbers import LongDecimal
@@ -116,6 +117,7 @@ include "engine/topology.pxi"
 include "engine/observer.pxi"
 include "engine/survey.pxi"
 include "engine/counts.pxi"
+include "engine/inspection.pxi"
 include "engine/census.pxi"
 include "engine/history.pxi"
 include "engine/claims.pxi"

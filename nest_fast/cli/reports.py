@@ -5,22 +5,25 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..io.reading import read_log
-from ..readings.wording import counted
-from .options import natural
+from ..readings.opening import LOG_SUFFIXES, Logs
+from .options import named, natural
 from .terminal import say
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from ..protocol import Log
-
 
 def add_log(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("log", metavar="LOG", help="a JSON Lines log, plain or gzipped; - is standard input")
+    parser.add_argument(
+        "logs",
+        metavar="LOG",
+        type=named,
+        nargs="+",
+        help="a JSON Lines log, plain or compressed, or a folder of logs such as a batch; - is standard input",
+    )
 
 
 def add_key(parser: argparse.ArgumentParser) -> None:
@@ -47,33 +50,32 @@ def spare_blas_threads() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
-def open_log(args: argparse.Namespace) -> Log:
-    log = read_log(args.core, args.log)
-    report_torn_tail(args.log, log.torn_tail)
-    return log
-
-
-def report_torn_tail(path: str, tail: bytes) -> None:
-    if tail:
-        size = counted(len(tail), "byte")
-        say(f"{path}: left out an incomplete last line of {size}, cut by a crash or still being written")
+def open_logs(args: argparse.Namespace) -> Logs:
+    return Logs(args.logs, args.core, say)
 
 
 def report_missing_key(args: argparse.Namespace, tuples: int) -> None:
     if args.key is not ... and not tuples:
-        say(f"{args.log}: no tuple has the key {args.key!r}")
+        say(f"{' '.join(args.logs)}: no tuple has the key {args.key!r}")
 
 
-def check_destination(args: argparse.Namespace, option: str, path: str) -> None:
-    """A page or a plot replaces an older one, but a slip of the hand must not cost a log."""
-    if not os.path.exists(path):
-        return
-    if path.endswith((".jsonl", ".gz")) or (os.path.exists(args.log) and os.path.samefile(path, args.log)):
-        args.parser.error(f"{option} would overwrite the log {path!r}")
+def check_destination(args: argparse.Namespace, logs: Logs, option: str, path: str) -> None:
+    """A report replaces an older one, but a slip of the hand must not cost a log, nor pass for one in its folder."""
+    if logs.would_change(path) or (os.path.isfile(path) and path.endswith(LOG_SUFFIXES) and _holds_tuples(path)):
+        args.parser.error(f"{option} would write over a log, or among the logs of a folder: {path!r}")
 
 
-def title_of(path: str) -> str:
-    return "standard input" if path == "-" else os.path.basename(path)
+def _holds_tuples(path: str) -> bool:
+    from ..io.blocks import Blocks
+
+    with Blocks(path) as blocks:
+        first_line = bytes(blocks.take(bytearray())).lstrip().partition(b"\n")[0]
+    return not first_line.startswith(b'{"state":') and bool(first_line)  # which a table of open work does
+
+
+def title_of(logs: Sequence[str]) -> str:
+    first = "standard input" if logs[0] == "-" else os.path.basename(os.path.abspath(logs[0]))
+    return first + f" and {len(logs) - 1:,} more" * (len(logs) > 1)
 
 
 def print_lines(lines: Iterable[str]) -> None:
@@ -84,7 +86,7 @@ def print_lines(lines: Iterable[str]) -> None:
 
 
 def print_json(value: Any) -> None:
-    import json  # not orjson: this escapes all that a terminal could obey
+    import json  # which escapes all that a terminal could obey
 
     print(json.dumps(value, indent=2))
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ..core_types import KINDS
 from ..readings.stream import LogStream
 from .options import natural
-from .reports import add_key, add_log, report_torn_tail
+from .reports import add_key, add_log, open_logs
 
 if TYPE_CHECKING:
     from ..protocol import LogView
@@ -39,17 +39,21 @@ def execute(args: argparse.Namespace) -> int:
             return tuples.select(kind=kinds[0]).select(kind=args.kind, key=args.key)
         return tuples.select(kind=args.kind, fact_type=args.type, key=args.key)
 
-    stream = LogStream(args.core, args.log, choose, slice(args.first, None if args.last is None else args.last + 1))
+    logs, offsets = open_logs(args), slice(args.first, None if args.last is None else args.last + 1)
+    if args.follow and len(logs.names) > 1:
+        args.parser.error(f"--follow takes one log, and {len(logs.names):,} were named")
     left, on_terminal = args.limit, sys.stdout.isatty()
-    for lines in stream.follow() if args.follow else stream.read():
-        del lines[left:]
-        if lines:
-            sys.stdout.buffer.write(b"\n".join([*(map(_inert, lines) if on_terminal else lines), b""]))
-            sys.stdout.buffer.flush()
-        left -= len(lines)
-        if not left:
-            break
-    report_torn_tail(args.log, stream.torn_tail)
+    for name in logs.names:
+        stream = LogStream(args.core, name, choose, offsets)
+        for lines in stream.follow() if args.follow else stream.read():
+            del lines[left:]
+            if lines:
+                sys.stdout.buffer.write(b"\n".join([*(map(_inert, lines) if on_terminal else lines), b""]))
+                sys.stdout.buffer.flush()
+            left -= len(lines)
+            if not left:
+                return 0
+        logs.note_torn_tail(name, stream.torn_tail)
     return 0
 
 

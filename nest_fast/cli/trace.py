@@ -11,7 +11,7 @@ from .reports import (
     add_limit,
     add_log,
     check_destination,
-    open_log,
+    open_logs,
     print_rich,
     report_missing_key,
     spare_blas_threads,
@@ -55,18 +55,18 @@ def execute(args: argparse.Namespace) -> int:
     spare_blas_threads()
     from ..readings.digest import digest
 
+    logs = open_logs(args)
     if args.html:
-        check_destination(args, "--html", args.html)
-    log = open_log(args)
+        check_destination(args, logs, "--html", args.html)
     limit = (PAGE_KEYS if args.html else TERMINAL_KEYS) if args.limit is ... else args.limit
-    trace = digest(log, key=args.key, limit=limit)
+    trace = digest(logs, key=args.key, limit=limit)
     report_missing_key(args, trace.summary.tuples)
     if not args.html:
         print_rich(_report(trace))
         return 0
     from ..readings.page.render import render_page
 
-    page = render_page(log, trace, title_of(args.log))
+    page = render_page(logs, trace, title_of(args.logs))
     with open(args.html, "w", encoding="utf-8") as file:
         file.write(page)
     say(f"wrote {args.html}")
@@ -76,11 +76,11 @@ def execute(args: argparse.Namespace) -> int:
 def _report(digest: Digest) -> Iterator[RenderableType]:
     from rich.text import Text
 
-    from ..readings.outline import Branch, Word, lane_outline, omission, overview
+    from ..readings.outline import Branch, Word, lane_outlines, omission, overview
 
     yield Text(digest.summary.headline())
     trees = [Branch([Word("key", "all keys")], overview(digest))] if digest.keys != 1 else []
-    for branch in trees + [lane_outline(lane, digest.topology) for lane in digest.lanes.values()]:
+    for branch in trees + [outline for _, outline in lane_outlines(digest)]:
         yield ""
         yield _tree(branch.words, branch.children)
     if left_out := omission(digest):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from ..readings.verify import examine_file
+from ..readings.verify import examine
 from ..readings.wording import counted, printable
-from .reports import add_limit, add_log, print_json, print_lines, report_torn_tail
+from .reports import add_limit, add_log, open_logs, print_json, print_lines
 
 HELP = "Check a log against the rules of the wave log, and exit 1 if it breaks one."
 EXAMPLE = "nest-fast verify run.jsonl"
@@ -20,10 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     # One more than is printed, to learn whether there are more.
-    findings, tuples, torn_tail = examine_file(
-        args.core, args.log, limit=None if args.limit is None else args.limit + 1
-    )
-    report_torn_tail(args.log, torn_tail)
+    findings, tuples = examine(open_logs(args), None if args.limit is None else args.limit + 1)
     shown = findings[: args.limit]
     more = len(findings) > len(shown)
     if args.json:
@@ -31,5 +28,5 @@ def execute(args: argparse.Namespace) -> int:
     else:
         verdict = counted(len(shown), "finding") if findings else "ok"
         verdict = f"more than {verdict}; --all lists them" if more else verdict
-        print_lines([*map(str, shown), printable(f"{args.log}: {counted(tuples, 'tuple')}, {verdict}")])
+        print_lines([*map(str, shown), printable(f"{' '.join(args.logs)}: {counted(tuples, 'tuple')}, {verdict}")])
     return 1 if findings else 0

@@ -1,32 +1,31 @@
-"""Where a log's bytes come from, and which knots outgrow their input. No tuple is spelled out."""
+"""Where a log's bytes come from, and where they are heading. Only a few samples of it are spelled out."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..core_types import KINDS, Columns
-from .scanning import Array, distinct, label_of, runs, scan, widened
+from ..core_types import KINDS, NO_TIME, Columns
+from . import GROWTH_KEYS
+from .opening import Logs, Named, distinct_key
+from .planning import SparseTable, compressed_size, project
+from .scanning import Array, compact, label_of, scan, widened
 from .topology import read_topology
-from .vocabulary import (
-    DOMAIN_FACT,
-    INFERENCE_REQUEST,
-    KNOT_READY,
-    PROTOCOL_PREFIXES,
-    SERVICE_REQUEST,
-    require_whole_log,
-)
+from .trends import ClewSizes, Trend, Trends
+from .vocabulary import PROTOCOL_PREFIXES, SERVICE_REQUEST
 
 if TYPE_CHECKING:
     from ..protocol import Log
 
-DEFAULT_KEYS = 20
-SUPERLINEAR = 1.2  # the exponent from which a knot is reported
-TREND_TUPLES = 8  # a clew with fewer tuples shows no trend
-TREND_CORRELATION = 0.8  # sizes that follow a rising line less closely than this are noise
+Name = TypeVar("Name")
+
+CURVE_POINTS = 300
+CURVE_KNOTS = 4
+DAY_MS = 86_400_000
+INPUT, OTHER = 0, 1  # each tuple is in one series: these two, or else that of its knot
 
 
 class Share(NamedTuple):
@@ -34,20 +33,34 @@ class Share(NamedTuple):
     bytes: int
 
 
-class Trend(NamedTuple):
-    """A knot whose bytes go as `n ** exponent`, where n counts its tuples on one key."""
+class Curve(NamedTuple):
+    """The bytes so far, at some lengths of the log."""
 
-    knot: str
-    exponent: float
-    cause: str
+    tuples: list[int]
+    input: list[int]
+    by_knot: dict[str, list[int]]  # the heaviest few
+    other: list[int]
+
+
+class Projection(NamedTuple):
+    """The bytes of the log once it covers `days` from its first day."""
+
+    days: float
+    first_day: str
+    wire_bytes: int
+    compressed_bytes: int  # at the ratio that it has now
+    input: int
+    by_knot: dict[str, int]
+    other: int
 
 
 @dataclass(frozen=True)
 class Growth:
-    """Bytes are those of the lines on disk. Each table has its largest share first."""
+    """Bytes are those of the lines on disk. Each table but `by_day` has its largest share first."""
 
     tuples: int
     wire_bytes: int
+    compressed_bytes: int  # as segments would hold it; an estimate
     arena_bytes: int = field(compare=False)  # depends on the core, and on how the log came into memory
     input: Share  # facts that name no knot, bind or intention as their source
     keys: int
@@ -55,7 +68,10 @@ class Growth:
     by_fact_type: dict[str, Share]
     by_knot: dict[str, Share]  # its registration, readiness, winding facts and emitted publications
     by_key: dict[str | None, Share]  # the heaviest only
+    by_day: dict[str, Share]  # in UTC; empty if no fact has a time
     superlinear: list[Trend]
+    curve: Curve
+    projection: Projection | None
 
     @property
     def amplification(self) -> float | None:
@@ -64,172 +80,207 @@ class Growth:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as `nest-fast growth --json` prints them."""
-        tables = {"by_kind": self.by_kind, "by_fact_type": self.by_fact_type, "by_knot": self.by_knot}
+        numbers = ("tuples", "wire_bytes", "compressed_bytes", "arena_bytes", "amplification", "keys")
+        tables = {name: getattr(self, name) for name in ("by_kind", "by_fact_type", "by_knot", "by_day")}
         return {
-            **{name: getattr(self, name) for name in ("tuples", "wire_bytes", "arena_bytes", "amplification", "keys")},
+            **{name: getattr(self, name) for name in numbers},
             "input": self.input._asdict(),
             **{name: {label: share._asdict() for label, share in table.items()} for name, table in tables.items()},
             "by_key": [{"key": key, **share._asdict()} for key, share in self.by_key.items()],
             "superlinear": [trend._asdict() for trend in self.superlinear],
+            "curve": self.curve._asdict(),
+            "projection": self.projection and self.projection._asdict(),
         }
 
 
-def growth(log: Log, *, limit: int | None = DEFAULT_KEYS) -> Growth:
-    """Measure a log. `by_key` holds the `limit` heaviest keys, or all of them."""
-    require_whole_log(log, "growth")
-    kinds, fact_types, knots, keys = _Tally(), _Tally(), _Tally(), _KeyTally()
-    exponents: dict[str, float] = {}
-    input_tuples = input_bytes = 0
-    for columns in scan(log, "key", "wire_bytes", *provenance_columns(log)):
-        sizes = columns["wire_bytes"].astype(np.float64)  # what bincount sums in; exact below 9 PB
-        kinds.add(columns["kind"], KINDS, sizes)
-        fact_types.add(columns["fact_type"], columns.labels["fact_type"], sizes)
-        knots.add(columns["knot"], columns.labels["knot"], sizes)
-        keys.add(columns)
-        inputs = is_input(columns)
-        input_tuples += int(np.count_nonzero(inputs))
-        input_bytes += int((columns["wire_bytes"] * inputs).sum())
-        for knot, exponent in _exponents(columns):
-            exponents[knot] = max(exponent, exponents.get(knot, 0))
-    by_kind = kinds.largest_first()
-    return Growth(
-        tuples=sum(share.tuples for share in by_kind.values()),
-        wire_bytes=sum(share.bytes for share in by_kind.values()),
-        arena_bytes=log.nbytes,
-        input=Share(input_tuples, input_bytes),
-        keys=keys.count(),
-        by_kind=by_kind,
-        by_fact_type=fact_types.largest_first(),
-        by_knot=knots.largest_first(),
-        by_key=keys.heaviest(log, limit),
-        superlinear=_trends(log, exponents),
-    )
+def growth(log: Named, *, limit: int | None = GROWTH_KEYS, project_days: float | None = None) -> Growth:
+    """Measure a log, or several. `by_key` holds the `limit` heaviest keys, or all of them."""
+    if project_days is not None and not 0 < project_days < float("inf"):
+        raise ValueError(f"project_days must be a number above 0, not {project_days!r}")
+    meter = _Meter(limit)
+    for label, each in Logs.of(log):
+        meter.add(label, each)
+    return meter.growth(project_days)
 
 
-def provenance_columns(log: Log) -> tuple[str, ...]:
-    """The columns that `is_input` needs. Only an answer to a service intention is known by its uid alone."""
-    return ("kind", "fact_type", "knot", *(("uid",) if SERVICE_REQUEST in log.count_types() else ()))
+class _Meter:
+    def __init__(self, limit: int | None) -> None:
+        self._limit = limit
+        self._tuples = self._keys = self._arena_bytes = self._compressed_bytes = 0
+        self._kinds: dict[str, Share] = {}
+        self._fact_types: dict[str, Share] = {}
+        self._heaviest: dict[str | None, Share] = {}
+        self._series: dict[str, int] = {}  # of each knot
+        self._by_length: list[SparseTable] = []
+        self._by_day: list[SparseTable] = []
+        self._trends = Trends()
+
+    def add(self, label: str | None, log: Log) -> None:
+        tuples, types = log[:], log.count_types()
+        keys, clews, by_length, done = _Keys(), ClewSizes(), [], 0
+        step, day = -(-len(tuples) // CURVE_POINTS), None
+        # Only an answer to a service intention is known by its uid alone.
+        names = (
+            "offset",
+            "kind",
+            "key",
+            "at",
+            "wire_bytes",
+            "fact_type",
+            "knot",
+            *["uid"] * (SERVICE_REQUEST in types),
+        )
+        for columns in scan(tuples, *names):
+            sizes = columns["wire_bytes"].astype(np.float64)  # what bincount sums in; exact below 9 PB
+            _add_shares(self._kinds, columns["kind"], KINDS, sizes)
+            _add_shares(self._fact_types, columns["fact_type"], columns.labels["fact_type"], sizes)
+            series = self._series_of(columns)
+            keys.add(columns)
+            clews.add(columns, series)
+            points = _cells(np.arange(done, done + len(sizes)) // step, series, sizes)
+            by_length.append(points._replace(place=np.minimum((points.place + 1) * step, len(tuples))))
+            done += len(sizes)
+            if (days := _days(columns["at"], day)) is not None:
+                if day is None:  # what came before the first time is put on its day
+                    self._by_day += [each._replace(place=np.full_like(each.place, days[0])) for each in by_length[:-1]]
+                self._by_day.append(_cells(days, series, sizes))
+                day = days[-1]
+        if tuples:
+            cells = _joined(by_length)
+            lengths, _, totals = _totals(cells.place, cells)
+            self._compressed_bytes += compressed_size(log, [0, *lengths], [0, *np.cumsum(totals).tolist()])
+            self._by_length.append(cells._replace(place=cells.place + self._tuples))
+        if fits := list(clews.fits()):
+            self._trends.add(fits, ["", "", *self._series], read_topology(log).knots)
+        for key, share in keys.heaviest(self._limit):
+            self._heaviest[distinct_key(key, label, self._heaviest)] = share
+        self._tuples += len(tuples)
+        self._keys += keys.count()
+        self._arena_bytes += log.nbytes
+
+    def growth(self, project_days: float | None) -> Growth:
+        cells, by_day = _joined(self._by_length), _joined(self._by_day)
+        shares = {series: Share(*share) for series, *share in zip(*_totals(cells.series, cells), strict=True)}
+        by_knot = _largest_first((knot, shares[series]) for knot, series in self._series.items())
+        wire_bytes, superlinear = int(cells.bytes.sum()), self._trends.superlinear()
+        projection = None
+        if project_days is not None:
+            # A bind's requests are in no knot's series, and they carry what its knots understood.
+            lengthening = {each for trend in superlinear for each in (self._series[trend.knot], OTHER)}
+            first, sizes = project(by_day, project_days, lengthening)
+            total = sum(sizes.values())
+            knots = sorted(((knot, sizes.get(self._series[knot], 0)) for knot in by_knot), key=lambda item: -item[1])
+            compressed = round(total * self._compressed_bytes / wire_bytes)
+            projection = Projection(
+                project_days, _date(first), total, compressed, sizes.get(INPUT, 0), dict(knots), sizes.get(OTHER, 0)
+            )
+        return Growth(
+            tuples=self._tuples,
+            wire_bytes=wire_bytes,
+            compressed_bytes=self._compressed_bytes,
+            arena_bytes=self._arena_bytes,
+            input=shares.get(INPUT, Share(0, 0)),
+            keys=self._keys,
+            by_kind=_largest_first(self._kinds.items()),
+            by_fact_type=_largest_first(self._fact_types.items()),
+            by_knot=by_knot,
+            by_key=dict(list(_largest_first(self._heaviest.items()).items())[: self._limit]),
+            by_day={_date(day): Share(*share) for day, *share in zip(*_totals(by_day.place, by_day), strict=True)},
+            superlinear=superlinear,
+            curve=self._curve(cells, list(by_knot)[:CURVE_KNOTS]),
+            projection=projection,
+        )
+
+    def _series_of(self, columns: Columns) -> Array:
+        of_knot = [self._series.setdefault(knot, len(self._series) + 2) for knot in columns.labels["knot"]]
+        of_type = [OTHER if name.startswith(PROTOCOL_PREFIXES) else INPUT for name in columns.labels["fact_type"]]
+        series: Array = np.array([*of_type, OTHER]).take(columns["fact_type"])  # code -1 takes the last
+        if "uid" in columns:
+            series[columns["uid"] >= 0] = OTHER
+        return np.asarray(np.maximum(series, np.array([*of_knot, INPUT]).take(columns["knot"])))
+
+    def _curve(self, cells: SparseTable, knots: list[str]) -> Curve:
+        lengths = np.unique(np.append(cells.place, 0))
+        lengths = np.union1d(lengths[:: -(-len(lengths) // (CURVE_POINTS + 1))], lengths[-1:])
+        shown, points = [INPUT, *map(self._series.__getitem__, knots)], np.searchsorted(lengths, cells.place)
+        inputs, *by_knot, other = (
+            np.bincount(points, cells.bytes * rows, len(lengths)).cumsum().astype(np.int64).tolist()
+            for rows in [*(cells.series == series for series in shown), ~np.isin(cells.series, shown)]
+        )
+        return Curve(lengths.tolist(), inputs, dict(zip(knots, by_knot, strict=True)), other)
 
 
-def is_input(columns: Columns) -> Array:
-    inputs: Array = (columns["kind"] == KINDS.index(DOMAIN_FACT)) & (columns["knot"] < 0)
-    is_protocol = [name.startswith(PROTOCOL_PREFIXES) for name in columns.labels["fact_type"]]
-    if any(is_protocol):
-        inputs &= ~np.array(is_protocol)[columns["fact_type"]]
-    if "uid" in columns:
-        inputs &= columns["uid"] < 0
-    return inputs
-
-
-class _Tally:
-    """Shares by label, for a column whose codes differ from slice to slice."""
-
-    def __init__(self) -> None:
-        self._shares: dict[str, Share] = {}
-
-    def add(self, codes: Array, labels: Sequence[str], sizes: Array) -> None:
-        bins = np.add(codes, 1, dtype=np.intp)  # bin 0 takes the rows that have no label
-        counts, totals = np.bincount(bins)[1:].tolist(), np.bincount(bins, sizes)[1:].tolist()
-        for label, count, total in zip(labels, counts, totals, strict=False):
-            if count:
-                before = self._shares.get(label, Share(0, 0))
-                self._shares[label] = Share(before.tuples + count, before.bytes + int(total))
-
-    def largest_first(self) -> dict[str, Share]:
-        return dict(sorted(self._shares.items(), key=lambda item: -item[1].bytes))
-
-
-class _KeyTally:
+class _Keys:
     """Shares by key, in arrays, since keys may be millions. Entry 0 is the null key."""
 
     def __init__(self) -> None:
-        self._tuples: Array = np.zeros(1, np.int64)
-        self._bytes: Array = np.zeros(1, np.int64)
+        self._tuples, self._bytes, self._first = (np.zeros(1, np.int64) for _ in range(3))
+        self._labels: Sequence[str] = ()
 
     def add(self, columns: Columns) -> None:
-        size = len(columns.labels["key"]) + 1
-        self._tuples, self._bytes = widened(self._tuples, size), widened(self._bytes, size)
+        self._labels = columns.labels["key"]
+        tables = (self._tuples, self._bytes, self._first)
+        self._tuples, self._bytes, self._first = (widened(table, len(self._labels) + 1) for table in tables)
         entries = np.add(columns["key"], 1, dtype=np.intp)
         np.add.at(self._tuples, entries, 1)
         np.add.at(self._bytes, entries, columns["wire_bytes"])
+        np.minimum.at(self._first, entries, columns["offset"] - (1 << 62))  # below the zero of a new entry
 
     def count(self) -> int:
         return int(np.count_nonzero(self._tuples[1:]))
 
-    def heaviest(self, log: Log, limit: int | None) -> dict[str | None, Share]:
+    def heaviest(self, limit: int | None) -> list[tuple[str | None, Share]]:
         """Ties go to the key that appears first, because codes depend on how a log was made."""
-        used = int(np.count_nonzero(self._tuples))
-        wanted = used if limit is None else min(limit, used)
-        if not wanted:
-            return {}
-        least = np.partition(self._bytes, -wanted)[-wanted]
-        chosen: dict[str | None, Share] = {}
-        pending = self._bytes >= least
-        ties_left = wanted - int(np.count_nonzero(self._bytes > least))
-        for columns in scan(log, "key"):
-            entries = columns["key"] + 1
-            for entry in distinct(entries[pending.take(entries, mode="clip")]):
-                if len(chosen) == wanted:
-                    break
-                tied = self._bytes[entry] == least
-                if ties_left or not tied:
-                    ties_left -= int(tied)
-                    pending[entry] = False
-                    share = Share(int(self._tuples[entry]), int(self._bytes[entry]))
-                    chosen[label_of(columns.labels["key"], entry - 1)] = share
-            if len(chosen) == wanted:
-                break
-            if not ties_left:
-                pending &= self._bytes > least
-        return dict(sorted(chosen.items(), key=lambda item: -item[1].bytes))
+        least = np.sort(self._bytes)[-limit:][0] if limit else 1
+        entries = np.flatnonzero(self._bytes >= max(least, 1))
+        entries = entries[np.lexsort((self._first[entries], -self._bytes[entries]))][:limit]
+        shares = map(Share, self._tuples[entries].tolist(), self._bytes[entries].tolist())
+        return [
+            (label_of(self._labels, entry - 1), share) for entry, share in zip(entries.tolist(), shares, strict=True)
+        ]
 
 
-def _exponents(columns: Columns) -> list[tuple[str, float]]:
-    """The exponent of each knot in one slice, for its readiness tuples and for its intentions."""
-    series = [columns["kind"] == KINDS.index(KNOT_READY)]
-    fact_types = list(columns.labels["fact_type"])
-    if INFERENCE_REQUEST in fact_types:
-        series.append((columns["fact_type"] == fact_types.index(INFERENCE_REQUEST)) & (columns["knot"] >= 0))
-    found = []
-    for rows in map(np.flatnonzero, series):
-        keys = np.add(columns["key"][rows], 1, dtype=np.intp)
-        busy = np.bincount(keys)[keys] >= TREND_TUPLES
-        if busy.any():
-            knots, sizes = columns["knot"][rows[busy]], columns["wire_bytes"][rows[busy]]
-            found += [(columns.labels["knot"][knot], power) for knot, power in _fit(knots, keys[busy], sizes)]
-    return found
+def _add_shares(shares: dict[str, Share], codes: Array, labels: Sequence[str], sizes: Array) -> None:
+    bins = np.add(codes, 1, dtype=np.intp)  # bin 0 takes the rows that have no label
+    counts, totals = np.bincount(bins)[1:].tolist(), np.bincount(bins, sizes)[1:].tolist()
+    for label, count, total in zip(labels, counts, totals, strict=False):
+        if count:
+            before = shares.get(label, Share(0, 0))
+            shares[label] = Share(before.tuples + count, before.bytes + int(total))
 
 
-def _fit(knots: Array, keys: Array, sizes: Array) -> list[tuple[int, float]]:
-    """Fit a line to the sizes of each clew's tuples, and see what doubling their number does to a knot's bytes."""
-    order, starts, stops = runs(knots.astype(np.int64) << 32 | keys)
-    counts = stops - starts
-    sizes = sizes[order].astype(np.float64)
-    totals = np.add.reduceat(sizes, starts)
-    steps = np.arange(len(order)) - np.repeat((starts + stops - 1) / 2, counts)
-    deviations = sizes - np.repeat(totals / counts, counts)
-    covariance, step_spread, size_spread = (
-        np.add.reduceat(products, starts) for products in (steps * deviations, steps**2, deviations**2)
+def _largest_first(shares: Iterable[tuple[Name, Share]]) -> dict[Name, Share]:
+    return dict(sorted(shares, key=lambda item: -item[1].bytes))
+
+
+def _days(times: Array, day_before: int | None) -> Array | None:
+    """The day of each tuple. One with no time was derived from the last that had one."""
+    timed = np.flatnonzero(times != NO_TIME)
+    if not len(timed):
+        return None if day_before is None else np.full(len(times), day_before)
+    days = times[timed] // DAY_MS
+    lengths = np.diff(timed, prepend=0, append=len(times))
+    return np.repeat(np.append(days[0] if day_before is None else day_before, days), lengths)
+
+
+def _date(day: int) -> str:
+    return str(np.datetime64(day, "D"))
+
+
+def _cells(places: Array, series: Array, sizes: Array) -> SparseTable:
+    least, width = places.min(), series.max() + 1
+    present, codes = compact((places - least) * width + series, (places.max() - least + 1) * width)
+    return SparseTable(present // width + least, present % width, np.bincount(codes), np.bincount(codes, sizes))
+
+
+def _joined(parts: Sequence[SparseTable]) -> SparseTable:
+    return SparseTable(
+        *map(np.concatenate, zip(*parts, [np.zeros(0, np.int64)] * len(SparseTable._fields), strict=True))
     )
-    long_enough = counts >= TREND_TUPLES
-    rising = long_enough & (covariance > TREND_CORRELATION * np.sqrt(step_spread * size_spread))
-    slopes = np.divide(covariance, step_spread, out=np.zeros(len(counts)), where=rising)
-    # A line through steeply rising sizes starts below zero, so the first half is given a floor.
-    first_halves = np.maximum(totals / 2 - slopes * counts**2 / 8, totals / 16)
-    clew_knots = knots[order[starts]]
-    whole, half = (np.bincount(clew_knots, part * long_enough) for part in (totals, first_halves))
-    return [(knot, round(float(np.log2(whole[knot] / half[knot])), 2)) for knot in np.flatnonzero(half).tolist()]
 
 
-def _trends(log: Log, exponents: dict[str, float]) -> list[Trend]:
-    growing = sorted((-exponent, knot) for knot, exponent in exponents.items() if exponent >= SUPERLINEAR)
-    knots = read_topology(log).knots if growing else {}
-
-    def cause(knot: str) -> str:
-        if knot in knots and not knots[knot].resets:
-            return "it has reset: never, so each readiness repeats all that came before"
-        if knot in knots and knots[knot].through_world:
-            return "each intention carries a longer state"
-        return "what it collects keeps growing"
-
-    return [Trend(knot, -negated, cause(knot)) for negated, knot in growing]
+def _totals(by: Array, cells: SparseTable) -> tuple[list[int], list[int], list[int]]:
+    """Each value of `by` in order, with its tuples and its bytes."""
+    values, codes = np.unique(by, return_inverse=True)
+    tuples, sizes = (np.bincount(codes, column).astype(np.int64).tolist() for column in (cells.tuples, cells.bytes))
+    return values.tolist(), tuples, sizes

@@ -31,7 +31,7 @@ class Tact(NamedTuple):
     reasoning: int | None = None
 
 
-class Outcome(NamedTuple):
+class Firing(NamedTuple):
     """How one firing of a bind ended."""
 
     kind: str  # "published", "unfolded", "rejected", "failed" or "pending"
@@ -55,11 +55,10 @@ def preview(tuple_: WaveTuple, *path: str) -> str:
     return shorten(spell(value)[: 4 * PREVIEW_CHARACTERS + 4].decode(errors="ignore") if state is None else state)
 
 
-class Intentions:
+class Exchanges:
     """The intentions of a log, by offset."""
 
-    def __init__(self, log: Log, correlation: Correlation) -> None:
-        self._log = log
+    def __init__(self, correlation: Correlation) -> None:
         self._offsets = np.asarray(correlation.intentions, np.int64)
         self._terminals = np.asarray(correlation.terminals, np.int64)
 
@@ -70,27 +69,27 @@ class Intentions:
         found = np.minimum(np.searchsorted(self._offsets, requests), len(self._offsets) - 1)
         return np.where(self._offsets[found] == requests, self._terminals[found], -1)
 
-    def tact(self, request: int, reasoning: Sequence[int]) -> Tact:
+    def tact(self, log: Log, request: int, reasoning: Sequence[int]) -> Tact:
         """`reasoning` has the offsets of reasoning facts of the same knot and key."""
-        uid, answer, reasoned = self._thread(request, reasoning)
+        uid, answer, reasoned = self._thread(log, request, reasoning)
         if answer is None:
             return Tact(uid, request, reasoning=reasoned)
-        failure = _reason(answer) if answer.fact_type == INFERENCE_FAILED else None
+        failure = reason_of(answer) if answer.fact_type == INFERENCE_FAILED else None
         return Tact(uid, request, answer.offset, number_member(answer.data, "grade"), failure, reasoned)
 
-    def outcome(self, request: int, reasoning: Sequence[int]) -> Outcome:
-        uid, answer, reasoned = self._thread(request, reasoning)
-        pending = Outcome("pending", request, uid=uid, request=request, reasoning=reasoned)
+    def outcome(self, log: Log, request: int, reasoning: Sequence[int]) -> Firing:
+        uid, answer, reasoned = self._thread(log, request, reasoning)
+        pending = Firing("pending", request, uid=uid, request=request, reasoning=reasoned)
         if answer is None:
             return pending
         ended = pending._replace(offset=answer.offset)
         if answer.fact_type == SERVICE_FAILED:
-            return ended._replace(kind="failed", detail=_reason(answer))
+            return ended._replace(kind="failed", detail=reason_of(answer))
         if uid is None or stamp_of(answer) != uid:
             result = preview(answer, "data", "result")
             return ended._replace(kind="published", detail=answer.fact_type or "", result=result)
         batch = []
-        for tuple_ in self._log[answer.offset : answer.offset + 2 * SOWN_LISTED]:
+        for tuple_ in log[answer.offset : answer.offset + 2 * SOWN_LISTED]:
             if stamp_of(tuple_) != uid:
                 break
             batch.append(tuple_)
@@ -100,17 +99,19 @@ class Intentions:
             heads=tuple(head.offset for head in batch if head.data is not None),
         )
 
-    def _thread(self, request: int, reasoning: Sequence[int]) -> tuple[str | None, WaveTuple | None, int | None]:
+    def _thread(
+        self, log: Log, request: int, reasoning: Sequence[int]
+    ) -> tuple[str | None, WaveTuple | None, int | None]:
         """An intention's uid, its terminal answer and its reasoning."""
-        uid = text_member(self._log[request].data, "uid")
+        uid = text_member(log[request].data, "uid")
         found = int(self._offsets.searchsorted(request))
         terminal = int(self._terminals[found]) if request in self._offsets[found : found + 1].tolist() else -1
         # A winding uid recurs, so reasoning is this intention's only up to the batch of its answer.
-        last = len(self._log) if terminal < 0 else terminal + 1
+        last = log.stop if terminal < 0 else terminal + 1
         later = (offset for offset in reasoning if request < offset <= last)
-        reasoned = next((offset for offset in later if text_member(self._log[offset].data, "uid") == uid), None)
-        return uid, None if terminal < 0 else self._log[terminal], reasoned
+        reasoned = next((offset for offset in later if text_member(log[offset].data, "uid") == uid), None)
+        return uid, None if terminal < 0 else log[terminal], reasoned
 
 
-def _reason(failure: WaveTuple) -> str:
+def reason_of(failure: WaveTuple) -> str:
     return shorten(text_member(failure.data, "reason") or "")

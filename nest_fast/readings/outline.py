@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .digest import BindDigest, Digest, KnotDigest, Lane, Socket
-from .outcomes import Outcome, Tact
+from .digest import Digest
+from .lanes import BindDigest, KeyDigest, KnotDigest, Socket
+from .origins import ENDS, Inputs
+from .outcomes import Firing, Tact
 from .summary import describe_state
-from .topology import Topology
+from .topology import RegisteredUnits
 from .wording import counted, key_label, printable, shorten
 
 MOST_CHILDREN = 40
@@ -25,7 +27,11 @@ class Branch(NamedTuple):
     children: Sequence[Branch] = ()
 
 
-_OUTCOME_STYLES = {"published": "good", "unfolded": "good", "pending": "open", "rejected": "bad", "failed": "bad"}
+_STYLES = {  # of outcomes and open states
+    **dict.fromkeys(["published", "unfolded"], "good"),
+    **dict.fromkeys(["pending", "waiting", "open_rendezvous"], "open"),
+    **dict.fromkeys(["rejected", "failed", "stalled"], "bad"),
+}
 
 
 def overview(digest: Digest) -> list[Branch]:
@@ -38,9 +44,7 @@ def overview(digest: Digest) -> list[Branch]:
 
     branches = []
     for bind in topology.binds.values():
-        outcomes = [
-            _word(_OUTCOME_STYLES[kind], f"{kind} ×{count:,}") for kind, count in digest.outcomes[bind.id].items()
-        ]
+        outcomes = [_word(_STYLES[kind], f"{kind} ×{count:,}") for kind, count in digest.outcomes[bind.id].items()]
         words = [_word("bind", bind.id), *(outcomes or [_word("note", "never fired")])]
         if bind.writes is not None:
             words.append(_word("fact", f"→ {bind.writes}"))
@@ -50,15 +54,17 @@ def overview(digest: Digest) -> list[Branch]:
     return _bounded(branches, "bind or knot", "binds and knots")
 
 
-def lane_outline(lane: Lane, topology: Topology) -> Branch:
-    branches = [_bind(bind, topology) for bind in lane.binds] + [
-        _knot(None, knot, topology) for knot in lane.free_knots
-    ]
-    branches = _bounded(branches, "bind or knot", "binds and knots")
-    if not lane.complete:
-        branches.append(Branch([_word("note", "more may be open on this key; --key shows it all")]))
-    words = [_word("key", key_label(lane.key)), _word("note", counted(lane.tuples, "tuple"))]
-    return Branch([*words, *dict.fromkeys(_flags(lane))], branches)
+def lane_outlines(digest: Digest) -> Iterator[tuple[KeyDigest, Branch]]:
+    topology = digest.topology
+    for key in digest.lanes:
+        lane = digest.lanes.brief(key, MOST_CHILDREN)
+        branches = [_bind(bind, topology) for bind in lane.binds]
+        branches += [_knot(None, knot, topology) for knot in lane.free_knots]
+        if lane.left_out:
+            branches.append(_more(lane.left_out, "bind or knot", "binds and knots"))
+        size = counted(lane.tuples, "tuple") + (f" in {lane.log}" if lane.log else "")
+        flags = (Word(_STYLES[flag], flag.replace("_", " ")) for flag in lane.flags)
+        yield lane, Branch([_word("key", key_label(lane.key)), _word("note", size), *flags], branches)
 
 
 def omission(digest: Digest) -> str | None:
@@ -67,29 +73,18 @@ def omission(digest: Digest) -> str | None:
     if not left_out:
         return None
     return (
-        f"{left_out:,} of {digest.keys:,} keys are left out; those with something open come first. "
+        f"{left_out:,} of {digest.keys:,} keys are left out; some of each kind are shown, the open ones first. "
         "Ask for one with --key, or for more with --limit."
     )
 
 
-def _flags(lane: Lane) -> Iterator[Word]:
-    for bind in lane.binds:
-        if bind.open_since is not None:
-            yield Word("open", "open rendezvous")
-        kinds = (outcome.kind for outcome in bind.outcomes)
-        yield from (Word(_OUTCOME_STYLES[kind], kind) for kind in kinds if _OUTCOME_STYLES[kind] != "good")
-    for knot in [*(socket.knot for bind in lane.binds for socket in bind.sockets), *lane.free_knots]:
-        if knot.open:
-            yield Word("bad" if knot.open.state == "stalled" else "open", knot.open.state)
-
-
-def _bind(bind: BindDigest, topology: Topology) -> Branch:
+def _bind(bind: BindDigest, topology: RegisteredUnits) -> Branch:
     words = [_word("bind", bind.id)]
     if bind.open_since is not None:
         empty = counted(sum(socket.empty for socket in bind.sockets), "empty socket")
         words += [_word("open", f"open rendezvous, {empty}"), *_offsets("since", bind.open_since)]
     if bind.outcomes:
-        words += _outcome(bind.outcomes[-1], bind.fired)
+        words += _outcome(bind.outcomes[-1], bind.fired) + _inputs(bind.inputs)
     if bind.absorbed:
         words.append(_word("note", _times("absorbed", bind.absorbed)))
     registered = topology.binds.get(bind.id)
@@ -103,8 +98,8 @@ def _bind(bind: BindDigest, topology: Topology) -> Branch:
     return Branch(words, [*requests, *_bounded([_socket(socket, topology) for socket in bind.sockets], "socket")])
 
 
-def _outcome(outcome: Outcome, times: int = 1) -> list[Word]:
-    words = [_word(_OUTCOME_STYLES[outcome.kind], _times(outcome.kind, times))]
+def _outcome(outcome: Firing, times: int = 1) -> list[Word]:
+    words = [_word(_STYLES[outcome.kind], _times(outcome.kind, times))]
     if outcome.kind == "published":
         words.append(_word("fact", f"→ {outcome.detail}"))
     elif outcome.kind == "unfolded":
@@ -114,7 +109,15 @@ def _outcome(outcome: Outcome, times: int = 1) -> list[Word]:
     return [*words, *_offsets(None, outcome.offset)]
 
 
-def _request(outcome: Outcome, instruction: str | None, with_outcome: bool) -> Branch:
+def _inputs(inputs: Inputs | None) -> list[Word]:
+    if inputs is None:
+        return [Word("note", "(too many tuples to trace its inputs)")]
+    first, last = inputs.offsets[:ENDS], inputs.offsets[ENDS:]
+    caption = "from inputs" if len(first) > 1 else "from input"
+    return _offsets(caption, *first) + _offsets("…" if inputs.more else None, *last)
+
+
+def _request(outcome: Firing, instruction: str | None, with_outcome: bool) -> Branch:
     words = [_word("note", f"asks {outcome.uid or ''}"), *_offsets(None, outcome.request)]
     if instruction:
         words.append(_word("note", f"“{shorten(instruction, PREVIEW_WIDTH)}”"))
@@ -124,21 +127,21 @@ def _request(outcome: Outcome, instruction: str | None, with_outcome: bool) -> B
     return Branch(words if outcome.result is None else [*words, _word("note", shorten(outcome.result, PREVIEW_WIDTH))])
 
 
-def _socket(socket: Socket, topology: Topology) -> Branch:
+def _socket(socket: Socket, topology: RegisteredUnits) -> Branch:
     branch = _knot(socket.name, socket.knot, topology)
     if not socket.empty:
         return branch
     return branch._replace(words=[_word("open", f"○ {socket.name}: empty"), *branch.words[1:]])
 
 
-def _knot(name: str | None, knot: KnotDigest, topology: Topology) -> Branch:
+def _knot(name: str | None, knot: KnotDigest, topology: RegisteredUnits) -> Branch:
     words = [*_socket_name(name), _word("knot", knot.id)]
     if knot.readiness or not knot.open:
         words += [_readiness(knot.readiness), *_offsets(None, knot.last_ready)]
     if knot.grade is not None:
         words.append(_grade(knot.grade))
     if knot.open:
-        style = "bad" if knot.open.state == "stalled" else "open"
+        style = _STYLES[knot.open.state]
         words += [_word(style, f"{knot.open.state}: {describe_state(knot.open)}"), *_offsets("since", knot.open.since)]
     words += _sown(topology, knot.id)
     if knot.understanding is not None:
@@ -180,7 +183,7 @@ def _socket_name(name: str | None) -> list[Word]:
     return [] if name is None else [_word("note", f"● {name}:")]
 
 
-def _sown(topology: Topology, knot_id: str) -> list[Word]:
+def _sown(topology: RegisteredUnits, knot_id: str) -> list[Word]:
     knot = topology.knots.get(knot_id)
     return [_word("note", f"sown by {knot.sown_by}")] if knot and knot.sown_by else []
 

@@ -8,24 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .growth import Growth, Share, is_input, provenance_columns
-from .scanning import Array, scan
+from .growth import Growth, Share
 from .wording import counted, key_label, printable, shorten, size_label
 
 try:
     import matplotlib
     from matplotlib.axes import Axes
     from matplotlib.backend_bases import FigureCanvasBase
+    from matplotlib.dates import ConciseDateFormatter
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter, MaxNLocator, StrMethodFormatter
 except ModuleNotFoundError as error:
     raise ImportError("a plot needs matplotlib: pip install matplotlib, or install with the extra [plot]") from error
 
 if TYPE_CHECKING:
-    from ..protocol import Log, StrPath
+    from ..protocol import StrPath
 
 FORMATS = tuple(FigureCanvasBase.get_supported_filetypes())
-POINTS = 300
 BARS = 6
 KNOT_COLOURS = ("#2f6fd0", "#8a4fd0", "#1f9d8a", "#d9962b")
 INPUT_COLOUR, OTHER_COLOUR, BAR_COLOUR = "#98a2b3", "#d9dee7", "#5b7fb8"
@@ -43,14 +42,16 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def plot_growth(log: Log, growth: Growth, path: StrPath, title: str) -> None:
-    """Draw the growth of `log`, in the format that the suffix of `path` names."""
+def plot_growth(growth: Growth, path: StrPath, title: str) -> None:
+    """Draw it in the format that the suffix of `path` names."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # it is drawn as a box
         figure = Figure(figsize=(11, 6), dpi=120)
         figure.set_layout_engine("constrained", w_pad=0.12, h_pad=0.1)
         grid = figure.add_gridspec(3, 2, width_ratios=(2.1, 1))
-        _draw_curve(figure.add_subplot(grid[:, 0]), log, growth)
+        _draw_curve(figure.add_subplot(grid[: 2 if growth.by_day else 3, 0]), growth)
+        if growth.by_day:
+            _draw_days(figure.add_subplot(grid[2, 0]), growth)
         by_key = {key_label(key): share for key, share in growth.by_key.items()}
         tables = {"By knot": growth.by_knot, "By fact type": growth.by_fact_type, "Heaviest keys": by_key}
         for row, (heading, table) in enumerate(tables.items()):
@@ -62,31 +63,28 @@ def plot_growth(log: Log, growth: Growth, path: StrPath, title: str) -> None:
         figure.savefig(path)
 
 
-def cumulative_bytes(log: Log, knots: list[str]) -> tuple[Array, Array]:
-    """Some lengths of the log, and at each the bytes so far: of input, of each of `knots`, and of the rest."""
-    length, series = len(log), len(knots) + 2
-    step = max(1, -(-length // POINTS))
-    lengths = np.minimum(np.arange(0, length + step, step), length)
-    totals = np.zeros(len(lengths) * series)
-    for columns in scan(log[:length], "offset", "wire_bytes", *provenance_columns(log)):
-        of_knot = [knots.index(knot) + 1 if knot in knots else series - 1 for knot in columns.labels["knot"]]
-        of_row = np.where(is_input(columns), 0, np.array([*of_knot, series - 1])[columns["knot"]])
-        totals += np.bincount((columns["offset"] // step + 1) * series + of_row, columns["wire_bytes"], len(totals))
-    return lengths, totals.reshape(-1, series).cumsum(axis=0).T
-
-
-def _draw_curve(axes: Axes, log: Log, growth: Growth) -> None:
-    knots = list(growth.by_knot)[: len(KNOT_COLOURS)]
-    exponents = {trend.knot: f", grows as n^{trend.exponent:.1f}" for trend in growth.superlinear}
+def _draw_curve(axes: Axes, growth: Growth) -> None:
+    lengths, inputs, knots, other = growth.curve
+    exponents = {trend.knot: f", grows as n^{trend.exponent:.2f}" for trend in growth.superlinear}
     labels = ["input", *(f"knot {_label(knot)}{exponents.get(knot, '')}" for knot in knots), "everything else"]
-    lengths, series = cumulative_bytes(log, knots)
     colours = [INPUT_COLOUR, *KNOT_COLOURS[: len(knots)], OTHER_COLOUR]
-    axes.stackplot(lengths, series, labels=labels, colors=colours, linewidth=0)
-    axes.set(title="Bytes on the wire as the log grows", xlabel="tuples", xlim=(0, max(1, len(log))), ylim=(0, None))
+    axes.stackplot(lengths, inputs, *knots.values(), other, labels=labels, colors=colours, linewidth=0)
+    axes.set(
+        title="Bytes on the wire as the log grows", xlabel="tuples", xlim=(0, max(1, growth.tuples)), ylim=(0, None)
+    )
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.yaxis.set_major_formatter(EngFormatter(unit="B"))
     axes.legend(loc="upper left", frameon=False, reverse=True)
+
+
+def _draw_days(axes: Axes, growth: Growth) -> None:
+    days = np.array(list(growth.by_day), "datetime64[D]")
+    axes.bar(days, [float(share.bytes) for share in growth.by_day.values()], width=1, color=BAR_COLOUR)
+    ahead = growth.projection and f"; {size_label(growth.projection.wire_bytes)} in {growth.projection.days:,g} days"
+    axes.set(title=f"Bytes by day{ahead or ''}")
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
+    axes.yaxis.set_major_formatter(EngFormatter(unit="B"))
 
 
 def _draw_bars(axes: Axes, heading: str, table: Mapping[str, Share]) -> None:

@@ -20,12 +20,8 @@ SLICE_TUPLES = 1 << 18
 Array = NDArray[Any]
 
 
-def slices(view: LogView) -> Iterator[LogView]:
-    return (view[start : start + SLICE_TUPLES] for start in range(0, len(view), SLICE_TUPLES))
-
-
 def scan(view: LogView, *names: str) -> Iterator[Columns]:
-    parts = slices(view)
+    parts = (view[start : start + SLICE_TUPLES] for start in range(0, len(view), SLICE_TUPLES))
     for first in parts:
         if second := next(parts, None):
             yield from both(second, partial(first.columns, *names), partial(second.columns, *names))
@@ -47,13 +43,27 @@ def runs(codes: Array) -> tuple[Array, Array, Array]:
     return order, np.append(0, edges), np.append(edges, len(order))
 
 
-def distinct(values: Array, step: int = 4096) -> Iterator[int]:
-    """Each value once, in order of appearance. A caller that stops early has paid for few of them."""
+def compact(codes: Array, bound: int) -> tuple[Array, Array]:
+    """As `np.unique` with the inverse, but with no sort when the codes, all below `bound`, are few."""
+    if bound > len(codes):
+        return np.unique(codes, return_inverse=True)
+    used = np.bincount(codes) > 0
+    return np.flatnonzero(used), (np.cumsum(used) - 1).take(codes)
+
+
+def distinct(values: Array, rows: Array, step: int = 4096) -> Iterator[int]:
+    """The first of `rows` to have each value. A caller that stops early has paid for few of them."""
     seen: set[int] = set()
-    for start in range(0, len(values), step):
-        fresh = [value for value in dict.fromkeys(values[start : start + step].tolist()) if value not in seen]
-        seen.update(fresh)
-        yield from fresh
+    for part in (rows[start : start + step] for start in range(0, len(rows), step)):
+        for row in part[np.sort(np.unique(values[part], return_index=True)[1])].tolist():
+            if values[row] not in seen:
+                seen.add(values[row])
+                yield row
+
+
+def joined(parts: Sequence[Any]) -> Array:
+    """Some sequences of offsets as one array."""
+    return np.asarray(parts[0]) if len(parts) == 1 else np.concatenate([np.zeros(0, np.int64), *parts])
 
 
 def widened(table: Array, size: int) -> Array:

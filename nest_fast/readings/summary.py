@@ -1,26 +1,42 @@
 """How a run stands: its counters, and what is still open.
 
-Every `nest-fast run` ends here, so this module imports neither NumPy nor rich.
+Every `nest-fast run` ends here, so NumPy is imported only where facts have to be grouped.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from ..core_types import Correlation, OpenState, Survey
+from ..core_types import Correlation, OpenGroup, OpenState, Survey
+from . import SUMMARY_ENTRIES
+from .opening import Logs, Named
 from .pairing import both
-from .vocabulary import INTENTION_TYPES, SERVICE_REQUEST, owner_of, require_whole_log, text_member
+from .vocabulary import INTENTION_TYPES, SERVICE_REQUEST
 from .wording import counted, key_label, printable, shorten
 
 if TYPE_CHECKING:
     from types import EllipsisType
 
-    from ..protocol import Engine, Log, LogView, WaveTuple
+    from ..protocol import Engine, Log, LogView, Record, WaveTuple
+    from .scanning import Array
 
-DEFAULT_LIMIT = 10_000  # entries listed for each counter
-COUNTERS = ("tuples", "failures", "unanswered", "stalled", "open_rendezvous", "waiting", "absorbed", "uncollected")
+EXAMPLES = 5  # of each group
 
+# The counters but `tuples`, and their wording. What makes a run unfinished comes first.
+_NOUNS: dict[str, tuple[str, str | None]] = {
+    "unanswered": ("unanswered intention", None),
+    "stalled": ("stalled clew", None),
+    "open_rendezvous": ("open rendezvous", "open rendezvous"),
+    "failures": ("failure", None),
+    "uncollected": ("service failure that no knot collects", "service failures that no knot collects"),
+    "waiting": ("waiting clew", None),
+    "absorbed": ("absorbed readiness tuple", None),
+}
+COUNTERS = ("tuples", *_NOUNS)
+
+_NO_INTENTIONS = Correlation((), (), [], [])
 _CLEW_REASONS = {
     "condition": "does not meet its condition",
     "grade": "is below its threshold grade",
@@ -41,8 +57,25 @@ class Mention(NamedTuple):
     reason: str | None
 
 
+class Example(NamedTuple):
+    key: str | None
+    offset: int
+    detail: str
+    log: str | None  # its name, where several are read
+
+
+class Group(NamedTuple):
+    """All that a counter counts for one cause, however many there are."""
+
+    counter: str
+    cause: str  # such as "order.payable lacks paid_cents", or "service.failed of price"
+    total: int
+    entries: int  # less than `total` where a key absorbed readiness more than once
+    examples: list[Example]  # the first few
+
+
 class Summary(NamedTuple):
-    """The counters are always whole. The lists stop at the `limit` given to `summarize`."""
+    """The counters and the groups are always whole. The lists stop at the `limit` given to `summarize`."""
 
     tuples: int
     failures: int  # facts whose type ends in `.failed`
@@ -56,35 +89,68 @@ class Summary(NamedTuple):
     open: list[OpenState]
     unanswered_intentions: list[Mention]
     failed: list[Mention]
+    groups: Sequence[Group] = ()  # the largest first
+    logs: Mapping[str, Summary] | None = None  # the summary of each, where several are read
 
     @property
     def unfinished(self) -> bool:
         """Whether a path is open. Waiting clews, dormant binds and absorbed readiness do not count."""
         return bool(self.unanswered or self.stalled or self.uncollected or self.open_rendezvous)
 
+    @property
+    def verdict(self) -> str:
+        """A log whose clews still wait is not `unfinished`, but nobody would call it finished either."""
+        return "unfinished" if self.unfinished else "waiting for facts" if self.waiting else "finished"
+
+    @property
+    def truncated(self) -> bool:
+        """Whether a list holds less than its counter counts."""
+        listed = sum(entry.times for entry in self.open) + len(self.unanswered_intentions) + len(self.failed)
+        states = self.stalled + self.open_rendezvous + self.waiting + self.absorbed
+        return listed < states + self.unanswered + self.failures
+
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as `nest-fast summary --json` prints them."""
+        parts = [({"log": name}, part) for name, part in self.logs.items()] if self.logs else [({}, self)]
+        lists = {
+            name: [entry._asdict() | place for place, part in parts for entry in getattr(part, name)]
+            for name in ("open", "unanswered_intentions", "failed")
+        }
+        for entry in lists["open"]:
+            entry["lacks"] = list(entry["lacks"])
         return {
-            **{name: getattr(self, name) for name in COUNTERS},
-            "unfinished": self.unfinished,
+            **{name: getattr(self, name) for name in (*COUNTERS, "unfinished", "verdict", "truncated")},
             "dormant": list(self.dormant),
-            "open": [{**entry._asdict(), "lacks": list(entry.lacks)} for entry in self.open],
-            "unanswered_intentions": [mention._asdict() for mention in self.unanswered_intentions],
-            "failed": [mention._asdict() for mention in self.failed],
+            "groups": [group._asdict() | {"examples": [e._asdict() for e in group.examples]} for group in self.groups],
+            **lists,
         }
 
     def headline(self) -> str:
-        """One line: the tuples, whether the run is unfinished, and each counter that is not zero."""
-        parts = ", ".join(title for count, title, _ in _sections(self) if count)
-        state = "unfinished" if self.unfinished else "finished"
-        return f"{counted(self.tuples, 'tuple')}, {state}{': ' if parts else ''}{parts}"
+        """One line: the tuples, the verdict, and each counter that is not zero."""
+        parts = ", ".join(self._titles().values())
+        logs = f" in {len(self.logs):,} logs" if self.logs else ""
+        return f"{counted(self.tuples, 'tuple')}{logs}, {self.verdict}{': ' if parts else ''}{parts}"
 
-    def lines(self, examples: int | None = 5) -> Iterator[str]:
-        """What is open, safe for a terminal: `examples` groups of that many keys each, or everything listed."""
-        for count, title, entries in _sections(self):
-            if count:
-                yield title
-                yield from map(printable, _grouped(count, entries, examples))
+    def lines(self, most_groups: int | None = 5) -> Iterator[str]:
+        """What is open, safe for a terminal: the largest groups of each counter, with their examples."""
+        for counter, title in self._titles().items():
+            yield title
+            groups = [group for group in self.groups if group.counter == counter]
+            for group in groups[:most_groups]:
+                yield printable(f"  {group.cause}: {group.total:,}")
+                for key, _, detail, log in group.examples:
+                    yield printable(f"    {key_label(key)}  {detail}" + (f"  ({log})" if log else ""))
+                yield from _more("    ", group.entries - len(group.examples))
+            if rest := groups[len(groups[:most_groups]) :]:
+                yield f"  … and {sum(group.total for group in rest):,} more, in {counted(len(rest), 'smaller group')}"
+        yield from (printable(f"  {bind}") for bind in self.dormant[:most_groups])
+        yield from _more("  ", len(self.dormant) - len(self.dormant[:most_groups]))
+
+    def _titles(self) -> dict[str, str]:
+        titles = {name: counted(count, *noun) for name, noun in _NOUNS.items() if (count := getattr(self, name))}
+        if self.dormant:
+            titles["dormant"] = counted(len(self.dormant), "bind never woken", "binds never woken")
+        return titles
 
     def __str__(self) -> str:
         return "\n".join([self.headline(), *self.lines()])
@@ -94,35 +160,80 @@ class Summary(NamedTuple):
         return f"Summary({counters})"
 
 
-class Tally(NamedTuple):
+class _Tally(NamedTuple):
     """What a summary takes from the tuples themselves, with no replay."""
 
-    lane: LogView  # the whole log, or one key's tuples
-    types: dict[str, int]  # its facts
-    unanswered: Sequence[int]  # its intentions, by offset
+    tuples: LogView  # all, or those of one key
+    types: dict[str, int]  # their facts
+    unanswered: Sequence[int]  # their intentions, by offset
     correlation: Correlation  # of the whole log; with its pairs only if they were asked for
 
+
+class Standing:
+    """All that is open in one log, or on one key of it, before any of it is put into words."""
+
+    def __init__(self, log: Log, label: str | None, tally: _Tally, survey: Survey, groups: Sequence[OpenGroup]) -> None:
+        self.log, self.label, self.survey, self.groups = log, label, survey, groups
+        self.tuples, self.types, self.unanswered, self.correlation = tally
+        self.failure_types = [name for name in self.types if name.endswith(".failed")]
+
     def facts(self, *fact_types: str) -> LogView:
-        """The lane's facts of these types, with no search if it has none."""
-        return self.lane[:0] if self.types.keys().isdisjoint(fact_types) else self.lane.select(fact_type=fact_types)
+        """With no search if there are none."""
+        return self.tuples[:0] if self.types.keys().isdisjoint(fact_types) else self.tuples.select(fact_type=fact_types)
+
+    @cached_property
+    def fact_groups(self) -> list[tuple[str, str, Array]]:
+        """The unanswered intentions and the failures, by type and unit: the counter, the cause and the offsets."""
+        views = {"unanswered": self.log.take(self.unanswered), "failures": self.facts(*self.failure_types)}
+        if not any(views.values()):
+            return []
+        from .folding import offsets_by
+
+        return [
+            (counter, f"{fact_type} of {knot or bind}" if knot or bind else str(fact_type), offsets)
+            for counter, facts in views.items()
+            for (fact_type, knot, bind), offsets in offsets_by(facts, "fact_type", "knot", "bind").items()
+        ]
 
 
-def summarize(log: Log, *, key: str | EllipsisType | None = ..., limit: int | None = DEFAULT_LIMIT) -> Summary:
-    """Count and list what a log leaves open, on every key or on one. `limit=None` lists it all."""
-    require_whole_log(log, "summarize")
-    return summary_and_tally(log, key, limit)[0]
+def summarize(
+    log: Named,
+    *,
+    key: str | EllipsisType | None = ...,
+    limit: int | None = SUMMARY_ENTRIES,
+    examples: int | None = EXAMPLES,
+) -> Summary:
+    """Count, group and list what some logs leave open, on every key or on one. `limit` is for each log's lists."""
+    standings = (standing_of(each, label, key, limit) for label, each in Logs.of(log))
+    return merge({standing.label: summary_of(standing, limit, examples) for standing in standings}, examples)
 
 
-def summary_and_tally(
-    log: Log, key: str | EllipsisType | None, limit: int | None, *, pairs: bool = False
-) -> tuple[Summary, Tally]:
-    survey, tally = both(log, lambda: log.survey(key=key, limit=limit), lambda: _tally(log, key, pairs))
-    return _summary(log, survey, tally, limit), tally
+def standing_of(
+    log: Log,
+    label: str | None,
+    key: str | EllipsisType | None,
+    limit: int | None,
+    *,
+    pairs: bool = False,
+    holdings: bool = False,
+) -> Standing:
+    found, tally = both(
+        log, lambda: log.inspect(key=key, limit=limit, holdings=holdings), lambda: _tally(log, key, pairs)
+    )
+    return Standing(log, label, tally, *found)
 
 
 def summarize_live(engine: Engine, *, key: str | EllipsisType | None = ..., limit: int | None = 0) -> Summary:
-    """As `summarize`, from the engine's registers and with no replay. By default it only counts."""
-    return _summary(engine.log, engine.survey(key=key, limit=limit), _tally(engine.log, key), limit)
+    """As `summarize`, from the engine's registers, with no replay and no groups. By default it only counts."""
+    tuples = engine.log[:] if key is ... else engine.log.select(key=key)
+    types = engine.counters().types if key is ... else tuples.count_types()
+    tally = _Tally(tuples, types, engine.unanswered(key=key), _NO_INTENTIONS)
+    return _listed(Standing(engine.log, None, tally, engine.survey(key=key, limit=limit), ()), limit)
+
+
+def summary_of(standing: Standing, limit: int | None, examples: int | None) -> Summary:
+    groups = [*_state_groups(standing, examples), *_fact_groups(standing, examples)]
+    return _listed(standing, limit)._replace(groups=_merged_groups(groups, examples))
 
 
 def combine(summaries: Iterable[Summary]) -> Summary:
@@ -133,10 +244,24 @@ def combine(summaries: Iterable[Summary]) -> Summary:
         for name in COUNTERS:
             totals[name] += getattr(summary, name)
         dormant = [bind for bind in summary.dormant if dormant is None or bind in dormant]
-    return Summary(**totals, dormant=dormant or [], open=[], unanswered_intentions=[], failed=[])
+    return Summary(**totals, dormant=dormant or [], open=[], unanswered_intentions=[], failed=[])  # type: ignore[arg-type]
 
 
-def describe_state(entry: OpenState) -> str:
+def merge(summaries: Mapping[str | None, Summary], examples: int | None) -> Summary:
+    """As `combine`, with the lists and the groups, given the label of each log."""
+    if None in summaries:
+        return summaries[None]
+    parts = summaries.values()
+    return combine(parts)._replace(
+        open=[entry for part in parts for entry in part.open],
+        unanswered_intentions=[mention for part in parts for mention in part.unanswered_intentions],
+        failed=[mention for part in parts for mention in part.failed],
+        groups=_merged_groups((group for part in parts for group in part.groups), examples),
+        logs={str(label): part for label, part in summaries.items()},
+    )
+
+
+def describe_state(entry: OpenState | OpenGroup) -> str:
     """What holds a clew or a rendezvous up, in words that follow the id of its knot or bind."""
     if entry.state == "absorbed":
         return "had already fired"
@@ -145,26 +270,41 @@ def describe_state(entry: OpenState) -> str:
     return _CLEW_REASONS.get(entry.reason, "is open")
 
 
-def _tally(log: Log, key: str | EllipsisType | None, pairs: bool = False) -> Tally:
-    lane = log[:] if key is ... else log.select(key=key)
-    types = lane.count_types()
+def mention_of(fact: WaveTuple) -> Mention:
+    get, fact_type = (
+        cast("Record", fact.data).get,
+        fact.fact_type or "",
+    )  # `text_member` would double the time of a list
+    unit, uid = None if fact_type == SERVICE_REQUEST else get("knotId"), get("uid")
+    unit, reason = unit if type(unit) is str else get("bindId"), None if fact_type in INTENTION_TYPES else get("reason")
+    return Mention(
+        fact.offset,
+        fact.key,
+        fact_type,
+        unit if type(unit) is str else None,
+        uid if type(uid) is str else None,
+        shorten(reason) if type(reason) is str else None,
+    )
+
+
+def _tally(log: Log, key: str | EllipsisType | None, pairs: bool = False) -> _Tally:
+    tuples = log[:] if key is ... else log.select(key=key)
+    types = tuples.count_types()
     if types.keys().isdisjoint(INTENTION_TYPES):  # which spares a look into every fact
-        return Tally(lane, types, [], Correlation((), (), [], []))
+        return _Tally(tuples, types, [], _NO_INTENTIONS)
     correlation = log.correlate(faults=False, pairs=pairs)
     unanswered = correlation.unanswered
-    if key is not ... and unanswered:
-        on_key = {intention.offset for intention in lane.select(fact_type=INTENTION_TYPES)}
-        unanswered = [offset for offset in unanswered if offset in on_key]
-    return Tally(lane, types, unanswered, correlation)
+    if key is not ...:
+        unanswered = [intention.offset for intention in log.take(unanswered).select(key=key)]
+    return _Tally(tuples, types, unanswered, correlation)
 
 
-def _summary(log: Log, survey: Survey, tally: Tally, limit: int | None) -> Summary:
-    lane, types, unanswered, _ = tally
-    failure_types = [name for name in types if name.endswith(".failed")]
+def _listed(standing: Standing, limit: int | None) -> Summary:
+    survey = standing.survey
     return Summary(
-        tuples=len(lane),
-        failures=sum(types[name] for name in failure_types),
-        unanswered=len(unanswered),
+        tuples=len(standing.tuples),
+        failures=sum(standing.types[name] for name in standing.failure_types),
+        unanswered=len(standing.unanswered),
         stalled=survey.stalled,
         open_rendezvous=survey.open_rendezvous,
         waiting=survey.waiting,
@@ -172,67 +312,48 @@ def _summary(log: Log, survey: Survey, tally: Tally, limit: int | None) -> Summa
         uncollected=survey.uncollected,
         dormant=survey.dormant,
         open=survey.entries,
-        unanswered_intentions=[_mention(log[offset]) for offset in unanswered[:limit]],
-        failed=list(map(_mention, tally.facts(*failure_types)[:limit])),
+        unanswered_intentions=list(map(mention_of, standing.log.take(standing.unanswered[:limit]))),
+        failed=[] if limit == 0 else list(map(mention_of, standing.facts(*standing.failure_types)[:limit])),
     )
 
 
-def _mention(fact: WaveTuple) -> Mention:
-    data, fact_type = fact.data, fact.fact_type or ""
-    reason = None if fact_type in INTENTION_TYPES else text_member(data, "reason")
-    unit = text_member(data, "bindId") if fact_type == SERVICE_REQUEST else owner_of(data)
-    return Mention(fact.offset, fact.key, fact_type, unit, text_member(data, "uid"), reason and shorten(reason))
+def _state_groups(standing: Standing, examples: int | None) -> Iterator[Group]:
+    for group in standing.groups:
+        first = zip(standing.log.take(group.since[:examples]), group.times, strict=False)
+        shown = [
+            Example(
+                each.key, each.offset, f"×{times:,}  " * (times > 1) + f"since offset {each.offset}", standing.label
+            )
+            for each, times in first
+        ]
+        total = sum(group.times) if group.state == "absorbed" else len(group.since)
+        yield Group(group.state, f"{group.unit} {describe_state(group)}", total, len(group.since), shown)
 
 
-class _Entry(NamedTuple):
-    group: str
-    detail: str
-    times: int = 1
+def _fact_groups(standing: Standing, examples: int | None) -> Iterator[Group]:
+    for counter, cause, offsets in standing.fact_groups:
+        shown = [
+            Example(key, offset, "  ".join(filter(None, (uid, f"at offset {offset}", reason))), standing.label)
+            for offset, key, _, _, uid, reason in map(mention_of, standing.log.take(offsets[:examples]))
+        ]
+        yield Group(counter, cause, len(offsets), len(offsets), shown)
 
 
-def _sections(summary: Summary) -> list[tuple[int, str, Iterable[_Entry]]]:
-    """Each counter, its wording and its entries. What makes a run unfinished comes first."""
-
-    def states(state: str) -> Iterator[_Entry]:
-        for entry in summary.open:
-            if entry.state == state:
-                folded = f" ×{entry.times:,}" if entry.times > 1 else ""
-                detail = f"{key_label(entry.key)}{folded}  since offset {entry.since}"
-                yield _Entry(f"{entry.unit} {describe_state(entry)}", detail, entry.times)
-
-    def mentions(listed: Sequence[Mention]) -> Iterator[_Entry]:
-        for mention in listed:
-            group = mention.fact_type + (f" of {mention.unit}" if mention.unit else "")
-            parts = (key_label(mention.key), mention.uid, f"at offset {mention.offset}", mention.reason)
-            yield _Entry(group, "  ".join(filter(None, parts)))
-
-    sections: list[tuple[int, str, str | None, Iterable[_Entry]]] = [
-        (summary.unanswered, "unanswered intention", None, mentions(summary.unanswered_intentions)),
-        (summary.stalled, "stalled clew", None, states("stalled")),
-        (summary.open_rendezvous, "open rendezvous", "open rendezvous", states("open_rendezvous")),
-        (summary.failures, "failure", None, mentions(summary.failed)),
-        (summary.uncollected, "service failure that no knot collects", "service failures that no knot collects", ()),
-        (summary.waiting, "waiting clew", None, states("waiting")),
-        (summary.absorbed, "absorbed readiness tuple", None, states("absorbed")),
-        (len(summary.dormant), "bind never woken", "binds never woken", (_Entry(bind, "") for bind in summary.dormant)),
-    ]
-    return [(count, counted(count, noun, plural), entries) for count, noun, plural, entries in sections]
+def _merged_groups(groups: Iterable[Group], examples: int | None) -> list[Group]:
+    alike: dict[tuple[str, str], list[Group]] = {}
+    for group in groups:
+        alike.setdefault(group[:2], []).append(group)
+    merged = (
+        Group(
+            *name,
+            total=sum(part.total for part in parts),
+            entries=sum(part.entries for part in parts),
+            examples=[example for part in parts for example in part.examples][:examples],
+        )
+        for name, parts in alike.items()
+    )
+    return sorted(merged, key=lambda group: -group.total)
 
 
-def _grouped(count: int, entries: Iterable[_Entry], examples: int | None) -> Iterator[str]:
-    groups: dict[str, list[_Entry]] = {}
-    for entry in entries:
-        groups.setdefault(entry.group, []).append(entry)
-    sizes = {group: sum(entry.times for entry in members) for group, members in groups.items()}
-    listed = sum(sizes.values())
-    if 0 < listed < count:
-        yield f"  among the first {listed:,}:"
-    shown = sorted(groups, key=lambda group: -sizes[group])[:examples]
-    for group in shown:
-        details = [entry.detail for entry in groups[group] if entry.detail]
-        yield f"  {group}: {sizes[group]:,}" if details else f"  {group}"
-        yield from (f"    {detail}" for detail in details[:examples])
-        if examples is not None and len(details) > examples:
-            yield f"    … and {len(details) - examples:,} more"
-    if len(groups) > len(shown):
-        yield f"  … and {listed - sum(sizes[group] for group in shown):,} more"
+def _more(indent: str, count: int) -> list[str]:
+    return [f"{indent}… and {count:,} more"] if count else []

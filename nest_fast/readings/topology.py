@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ..protocol import LogView, WaveTuple
 
 
-class Knot(NamedTuple):
+class RegisteredKnot(NamedTuple):
     """A knot as last registered. Of a custom strategy or an invalid record, only the name is known."""
 
     id: str
@@ -21,10 +21,10 @@ class Knot(NamedTuple):
     sown_by: str | None  # the uid of the intention that sowed it
     collects: tuple[str, ...] = ()  # fact types
     through_world: bool = False
-    resets: bool = True
+    accumulates: bool = False  # it appends, and never resets
 
 
-class Bind(NamedTuple):
+class RegisteredBind(NamedTuple):
     """A descriptor as last registered."""
 
     id: str
@@ -35,47 +35,57 @@ class Bind(NamedTuple):
     instruction: str | None = None
     writes: str | None = None  # of an unfold, the type of its head facts
     unfolds: bool = False
+    on: str | None = None  # the knot of its activation
+    fires: str = "once"
 
 
-class Topology(NamedTuple):
-    knots: dict[str, Knot]
-    binds: dict[str, Bind]
+class RegisteredUnits(NamedTuple):
+    knots: dict[str, RegisteredKnot]
+    binds: dict[str, RegisteredBind]
     # (knot, fact type) -> the emit descriptors that publish the one as the other, or once did.
     routes: dict[tuple[str, str], list[str]]
 
+    def publishers(self, knot: str | None, fact_type: str | None, count: int) -> list[tuple[str, int]]:
+        """Who made `count` publications. They name their knot and not their descriptor, so twins share evenly."""
+        binds = self.routes.get((knot, fact_type), []) if knot is not None and fact_type is not None else []
+        return [(bind, len(range(turn, count, len(binds)))) for turn, bind in enumerate(binds[:count])]
 
-def read_topology(log: LogView) -> Topology:
+
+def read_topology(log: LogView) -> RegisteredUnits:
     knots = {knot.id: knot for knot in map(_read_knot, log.select(kind=KNOT_DEFINED))}
-    binds: dict[str, Bind] = {}
+    binds: dict[str, RegisteredBind] = {}
     routes: dict[tuple[str, str], list[str]] = {}
-    for bind in map(_read_bind, log.select(kind=DESCRIPTOR_DEFINED)):
+    for bind in filter(None, map(_read_bind, log.select(kind=DESCRIPTOR_DEFINED))):
         binds[bind.id] = bind
         if bind.kind == "emit" and bind.writes is not None:
             publishers = routes.setdefault((bind.sockets[0][1], bind.writes), [])
             if bind.id not in publishers:
                 publishers.append(bind.id)
-    return Topology(knots, binds, routes)
+    return RegisteredUnits(knots, binds, routes)
 
 
-def _read_knot(registration: WaveTuple) -> Knot:
+def _read_knot(registration: WaveTuple) -> RegisteredKnot:
     payload = registration.payload.to_dict()
-    knot = Knot(payload["id"], registration.offset, payload["strategy"], text_member(payload, "emittedBy"))
+    knot = RegisteredKnot(payload["id"], registration.offset, payload["strategy"], text_member(payload, "emittedBy"))
     with suppress(InvalidRecord):
         spec = parse_knot(payload)
         collects = tuple(dict.fromkeys(fact_type for rule in spec.rules for fact_type in rule.fact_types))
-        return knot._replace(collects=collects, through_world=spec.mode == "through_world", resets=spec.resets)
+        through_world = spec.mode == "through_world"
+        accumulates = not (spec.resets or through_world) and any(rule.reducer == "append" for rule in spec.rules)
+        return knot._replace(collects=collects, through_world=through_world, accumulates=accumulates)
     return knot
 
 
-def _read_bind(registration: WaveTuple) -> Bind:
+def _read_bind(registration: WaveTuple) -> RegisteredBind | None:
+    """None for the record of the types that close a key, which is a descriptor only in form."""
     payload = registration.payload.to_dict()
-    bind = Bind(payload["id"], registration.offset, "invalid", text_member(payload, "emittedBy"))
+    bind = RegisteredBind(payload["id"], registration.offset, "invalid", text_member(payload, "emittedBy"))
     try:
         spec = parse_descriptor(payload)
     except InvalidRecord:
         return bind
     if isinstance(spec, EmitSpec):
-        return bind._replace(kind="emit", sockets=((None, spec.knot),), writes=spec.writes)
+        return None if spec.closes else bind._replace(kind="emit", sockets=((None, spec.knot),), writes=spec.writes)
     unfolds = member(spec.emit, "unfold") is not None
     return bind._replace(
         kind="operator",
@@ -83,4 +93,6 @@ def _read_bind(registration: WaveTuple) -> Bind:
         instruction=spec.instruction,
         writes=text_member(spec.emit, "unfold", "head", "writes") if unfolds else text_member(spec.emit, "writes"),
         unfolds=unfolds,
+        on=spec.on,
+        fires=spec.fires,
     )

@@ -11,22 +11,20 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..core_types import LineFault
-from ..io.reading import load_log
 from ..rules.envelope import check_protocol
 from ..rules.values import Refusal, quote
+from .opening import Logs, Named
 from .vocabulary import (
     DESCRIPTOR_DEFINED,
     INFERENCE_REQUEST,
     KNOT_DEFINED,
-    require_whole_log,
     stamp_of,
     text_member,
 )
 from .wording import printable
 
 if TYPE_CHECKING:
-    from ..io.blocks import Source
-    from ..protocol import Core, Log, WaveTuple
+    from ..protocol import Log, WaveTuple
 
 
 class Finding(NamedTuple):
@@ -36,16 +34,15 @@ class Finding(NamedTuple):
     rule: str
     message: str
     line: int | None = None  # of a file, for a line that does not read
+    log: str | None = None  # its name, where several are read
 
     def __str__(self) -> str:
-        place = f"offset {self.offset}" + ("" if self.line is None else f", line {self.line}")
+        place = (
+            f"{self.log}: " * bool(self.log)
+            + f"offset {self.offset}"
+            + ("" if self.line is None else f", line {self.line}")
+        )
         return printable(f"{place}: {self.rule}: {self.message}")
-
-
-class FileReport(NamedTuple):
-    findings: list[Finding]
-    tuples: int
-    torn_tail: bytes
 
 
 class _Placed(NamedTuple):
@@ -53,23 +50,24 @@ class _Placed(NamedTuple):
     finding: Finding
 
 
-def verify(log: Log, *, limit: int | None = None) -> list[Finding]:
-    """The first `limit` findings, or all, in log order. A sound log has none."""
-    require_whole_log(log, "verify")
-    return _in_order(_breaches(log, lambda position: position, limit), limit)
+def verify(log: Named, *, limit: int | None = None) -> list[Finding]:
+    """The first `limit` findings, or all, in log order. Of a file, also every line that `read_log` would refuse."""
+    return examine(Logs.of(log), limit)[0]
 
 
-def verify_file(core: Core, path: Source, *, limit: int | None = None) -> list[Finding]:
-    """As `verify`, and also every line that `read_log` would refuse."""
-    return examine_file(core, path, limit=limit).findings
-
-
-def examine_file(core: Core, path: Source, *, limit: int | None = None) -> FileReport:
-    faults = _FirstFaults(limit)
-    log = load_log(core, path, faults=faults)
-    numbering = _Numbering(faults)
-    findings = _in_order([numbering.damaged_lines, *_breaches(log, numbering.stated, limit)], limit)
-    return FileReport(findings, len(log), log.torn_tail)
+def examine(logs: Logs, limit: int | None) -> tuple[list[Finding], int]:
+    """The findings, and how many tuples were read."""
+    findings: list[Finding] = []
+    tuples = 0
+    for name in logs.names:
+        faults = _FirstFaults(limit)
+        log = logs.open(name, faults)
+        numbering = _Numbering(faults)
+        found = _in_order([numbering.damaged_lines, *_breaches(log, numbering.stated, limit)], limit)
+        findings += [finding._replace(log=logs.label(name)) for finding in found]
+        tuples += len(log)
+        del log  # before the next is read
+    return findings[:limit], tuples
 
 
 class _FirstFaults(list[LineFault]):
@@ -146,7 +144,7 @@ def _correlation_faults(log: Log, stated: Callable[[int], int], limit: int | Non
         if code == "malformed_response":
             yield from _refused([culprit], code)
             continue
-        # Winding uids are matched within a key, so an answer on another key seems to have no intention.
+        # WoundFact uids are matched within a key, so an answer on another key seems to have no intention.
         is_winding = code == "no_intention" and (culprit.fact_type or "").startswith("inference.")
         if is_winding and (elsewhere := unanswered().get(_winding(culprit), offset)) < offset:
             code, intention = "wrong_key", elsewhere

@@ -21,7 +21,7 @@ SERVICE_FAILED = "service.failed"
 BIND_REJECTED = "bind.rejected"
 
 INTENTION_TYPES = (INFERENCE_REQUEST, SERVICE_REQUEST)
-PROTOCOL_PREFIXES = ("inference.", "service.", "bind.")
+PROTOCOL_PREFIXES = ("inference.", "service.", "bind.", "nest.")
 
 
 def member(value: Any, *path: str) -> Any:
@@ -44,19 +44,6 @@ def number_member(value: Any, *path: str) -> int | float | None:
     return found if isinstance(found, int | float) and not isinstance(found, bool) else None
 
 
-def owner_of(data: Any) -> str | None:
-    """The knot or bind that the data of a protocol fact names."""
-    knot = text_member(data, "knotId")
-    return text_member(data, "bindId") if knot is None else knot
-
-
 def stamp_of(tuple_: WaveTuple) -> str | None:
     """The uid of the intention whose answer sowed this registration or fact."""
     return text_member(tuple_.payload if tuple_.data is None else tuple_.data, "emittedBy")
-
-
-def require_whole_log(log: object, reading: str) -> None:
-    if not hasattr(log, "survey"):
-        raise TypeError(
-            f"{reading} takes a whole log, such as machine.log or read_log(path), not a {type(log).__name__}"
-        )

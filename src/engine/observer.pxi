@@ -97,14 +97,20 @@ cdef class Observer(Topology):
         return NO_SYMBOL
 
 
-cdef Observer replayed(Tape tape):
-    cdef size_t offset, name, key, start = tape.base, length = tape.published()
+cdef Observer new_observer(Tape tape):
+    cdef size_t name
     cdef Observer observer = Observer.__new__(Observer)
     cdef Arena arena = tape.reading_arena()
     observer.turn = SilentTurn.__new__(SilentTurn)
     observer.turn.start(tape, new_symbols(arena), arena, arena, 0)
     for name in range(load_acquire(&tape.name_count)):
         observer.turn.names.intern(tape.names.text(name)[0], None)
+    return observer
+
+
+cdef Observer replayed(Tape tape):
+    cdef size_t offset, key, start = tape.base, length = tape.published()
+    cdef Observer observer = new_observer(tape)
     while start < length:
         with nogil:
             for offset in range(start, min(start + LONG_ROWS, length)):

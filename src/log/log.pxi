@@ -49,9 +49,32 @@ cdef class Log(LogView):
         """Bytes in use: values, index and keys."""
         return self.tape.used_bytes()
 
+    def take(self, offsets):
+        """The tuples at these offsets, in this order."""
+        from array import array
+
+        cdef bytes packed = (offsets if getattr(offsets, "dtype", None) == "int64" else array("q", offsets)).tobytes()
+        cdef const size_t* wanted = <const size_t*><const char*>packed
+        cdef size_t index, stop = self.tape.published()
+        cdef Picks picks = Picks.__new__(Picks)
+        for index in range(len(packed) // sizeof(size_t)):
+            if not self.tape.base <= wanted[index] < stop:
+                raise IndexError("log index out of range")
+            picks.offsets.push_back(wanted[index])
+        return self.picked(picks)
+
     def survey(self, *, key=..., limit=None):
         """Replay the log through its own topology. `limit` bounds the entries of each state."""
         return survey_of(replayed(self.tape), key, limit)
+
+    def inspect(self, *, key=..., limit=None, holdings=False):
+        """A survey, and from the same replay all that it counts, in groups."""
+        cdef Observer observer = replayed(self.tape)
+        return survey_of(observer, key, limit), groups_of(observer, key, holdings)
+
+    def wound_facts(self, offsets):
+        """Replay only the tuples at these offsets, and list each fact that a knot winds."""
+        return wound_facts_of(self.take(offsets))
 
     def correlate(self, *, faults=True, limit=None, pairs=True):
         """Join each intention to its terminal answer."""

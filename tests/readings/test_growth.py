@@ -5,9 +5,10 @@ from collections import Counter
 
 import pytest
 
+from nest_fast.io.zstd import LEVEL, zstd
 from nest_fast.readings.growth import Share, growth
-from nest_fast.readings.plot import cumulative_bytes
 from nest_fast.rules.envelope import fact
+from tests.commands import FIRST_DAY, FLIGHTS
 from tests.readings.logs import cell, command, emit, journal, knot, response, run, shop, written
 
 
@@ -49,6 +50,48 @@ def test_the_quadratic_knot_is_named_and_the_linear_one_is_not(core, keys):
     assert "reset: never" in trend.cause
 
 
+@pytest.mark.parametrize(("entries", "keys"), [(12, 30), (2, 5)])
+def test_it_is_named_when_keys_are_many_and_their_histories_short(core, monkeypatch, entries, keys):
+    log = journal(core, entries, [f"k{n}" for n in range(keys)])
+    [trend] = growth(log).superlinear
+    assert trend.knot == "journal"
+    monkeypatch.setattr("nest_fast.readings.scanning.SLICE_TUPLES", 50)  # no key is twice in a slice
+    monkeypatch.setattr("nest_fast.readings.trends.MERGED_ROWS", 60)
+    assert growth(log).superlinear == [trend]
+
+
+def readiness(understandings):
+    """Of a knot whose record says nothing, as with a strategy in Python."""
+    payloads = ((key, {"knotId": "own", "understanding": each}) for key, each in understandings)
+    return [{"kind": "sys.knot.ready", "key": key, "payload": payload} for key, payload in payloads]
+
+
+@pytest.mark.parametrize(
+    ("understanding", "grows"),
+    [
+        (lambda n, noise: ["a" * 2000, [0] * n], True),  # slowly, beside a large constant
+        (lambda n, noise: ["a" * noise, ["entry"] * n], True),
+        (lambda n, noise: ["a" * noise, 10 * n], False),  # a counter's digits
+        (lambda n, noise: ["entry"] * (n % 2), False),
+    ],
+)
+def test_a_trend_is_told_from_noise_with_no_help_from_the_record(core, understanding, grows):
+    draw = random.Random(2)
+    tuples = readiness((f"k{key}", understanding(n, draw.randrange(200))) for n in range(21) for key in range(40))
+    engine = core.Engine()
+    engine.run(tuples)
+    assert bool(growth(engine.log).superlinear) is grows
+
+
+def test_the_compressed_size_is_near_that_of_the_whole():
+    import nest_fast
+
+    machine = nest_fast.Machine(nest_fast.load_pipeline(FLIGHTS))
+    machine.feed(machine.pipeline.read_facts(FIRST_DAY))
+    whole = len(zstd.compress(machine.log.to_jsonl(), LEVEL))
+    assert growth(machine.log).compressed_bytes == pytest.approx(whole, rel=0.15)
+
+
 def test_a_state_that_grows_through_the_world_is_named(core):
     tacts = [(fact("said", {"text": "a"}), response("c", n, None, 0, "word " * 20 * n)) for n in range(1, 30)]
     log = run(core, cell("c", "said", budget=50), *(emission for tact in tacts for emission in tact))
@@ -77,10 +120,11 @@ def test_a_quadratic_log_is_measured_without_being_spelled():
 def test_the_curve_ends_at_the_totals(core):
     log = journal(core, 110)
     measured = growth(log)
-    lengths, (inputs, journals, rest) = cumulative_bytes(log, ["journal"])
+    lengths, inputs, knots, rest = measured.curve
+    journals = knots["journal"]
     assert (lengths[0], lengths[-1]) == (0, len(log))
     assert (inputs[-1], journals[-1]) == (measured.input.bytes, measured.by_knot["journal"].bytes)
-    assert list(inputs + journals + rest) == [log[:length].wire_size for length in lengths.tolist()]
+    assert list(map(sum, zip(inputs, *knots.values(), rest, strict=True))) == [log[:n].wire_size for n in lengths]
 
 
 def test_the_command(core, core_name, tmp_path, capsys):

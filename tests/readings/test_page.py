@@ -100,6 +100,11 @@ def test_a_key_far_down_the_page_unfolds_when_it_is_found(core, visit):
     assert '"factType": "x"' in page.locator("pre:visible").inner_text()
 
 
+def test_the_verdict_is_not_green_while_clews_wait(core, visit):
+    verdict = visit(run(core, knot("pair", "x", "y"), fact("x"))).locator("h1 span")
+    assert (verdict.inner_text(), verdict.get_attribute("class")) == ("waiting for facts", "open")
+
+
 def test_a_cycle_is_drawn(core, visit):
     page = visit(run(core, knot("ping", "start", "pong"), emit("again", "ping", "pong")))
     assert (page.locator("svg g").count(), page.locator("svg .edge").count()) == (4, 4)

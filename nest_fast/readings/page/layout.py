@@ -7,26 +7,26 @@ from itertools import pairwise
 from typing import NamedTuple
 
 
-class Node(NamedTuple):
+class Vertex(NamedTuple):
     role: str  # "fact", "knot" or "bind"
     name: str
 
 
 class Edge(NamedTuple):
-    source: Node
-    target: Node
+    source: Vertex
+    target: Vertex
     sows: bool = False
 
 
 class Passage(NamedTuple):
     """A gap in a column, shared by the like edges of one source."""
 
-    source: Node
+    source: Vertex
     sows: bool
     column: int
 
 
-Slot = Node | Passage
+Slot = Vertex | Passage
 
 
 class Layout(NamedTuple):
@@ -34,7 +34,7 @@ class Layout(NamedTuple):
     paths: dict[Edge, list[Slot]]  # an edge that leads back has no passages
 
 
-def lay_out(nodes: Sequence[Node], edges: Sequence[Edge]) -> Layout:
+def lay_out(nodes: Sequence[Vertex], edges: Sequence[Edge]) -> Layout:
     depths = _depths(nodes, edges)
     paths: dict[Edge, list[Slot]] = {}
     column_of: dict[Slot, int] = {node: depths[node] for node in nodes}
@@ -51,16 +51,16 @@ def lay_out(nodes: Sequence[Node], edges: Sequence[Edge]) -> Layout:
     return Layout(columns, paths)
 
 
-def _depths(nodes: Sequence[Node], edges: Sequence[Edge]) -> dict[Node, int]:
+def _depths(nodes: Sequence[Vertex], edges: Sequence[Edge]) -> dict[Vertex, int]:
     """Each node one column past its last source, ignoring the edges that close a cycle."""
-    targets: dict[Node, list[Node]] = {node: [] for node in nodes}
+    targets: dict[Vertex, list[Vertex]] = {node: [] for node in nodes}
     for edge in edges:
         targets[edge.source].append(edge.target)
     fed = {edge.target for edge in edges}
-    met: set[Node] = set()
-    finished: list[Node] = []
+    met: set[Vertex] = set()
+    finished: list[Vertex] = []
 
-    def visit(node: Node) -> None:
+    def visit(node: Vertex) -> None:
         if node not in met:
             met.add(node)
             for target in targets[node]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..digest import Digest
 from ..wording import counted, printable, shorten
-from .layout import Edge, Node, Slot, lay_out
+from .layout import Edge, Slot, Vertex, lay_out
 
 MOST_NODES = 80
 LABEL_CHARACTERS = 30
@@ -27,7 +27,10 @@ class Box(NamedTuple):
 
 def topology_picture(digest: Digest) -> str:
     edges = list(dict.fromkeys(_edges(digest)))
-    units = [*(Node("knot", knot) for knot in digest.topology.knots), *(Node("bind", b) for b in digest.topology.binds)]
+    units = [
+        *(Vertex("knot", knot) for knot in digest.topology.knots),
+        *(Vertex("bind", b) for b in digest.topology.binds),
+    ]
     every_node = list(dict.fromkeys([*(node for edge in edges for node in edge[:2]), *units]))
     if not every_node:
         return '<p class="note">This log registers no knot and no bind.</p>'
@@ -56,22 +59,22 @@ def _edges(digest: Digest) -> Iterator[Edge]:
 
     def collected_by(knot_id: str) -> Iterator[Edge]:
         collects = topology.knots[knot_id].collects if knot_id in topology.knots else ()
-        return (Edge(Node("fact", fact_type), Node("knot", knot_id)) for fact_type in collects)
+        return (Edge(Vertex("fact", fact_type), Vertex("knot", knot_id)) for fact_type in collects)
 
     for bind in topology.binds.values():
         for _, knot_id in bind.sockets:
             yield from collected_by(knot_id)
-            yield Edge(Node("knot", knot_id), Node("bind", bind.id))
+            yield Edge(Vertex("knot", knot_id), Vertex("bind", bind.id))
         if bind.writes is not None:
-            yield Edge(Node("bind", bind.id), Node("fact", bind.writes))
+            yield Edge(Vertex("bind", bind.id), Vertex("fact", bind.writes))
     for knot in topology.knots.values():
         yield from collected_by(knot.id)
         sower = (knot.sown_by or "").rpartition("#")[0]  # a service uid is `<bindId>#<n>`
         if knot.sown_by and sower in topology.binds:
-            yield Edge(Node("bind", sower), Node("knot", knot.id), sows=True)
+            yield Edge(Vertex("bind", sower), Vertex("knot", knot.id), sows=True)
 
 
-def _caption(node: Node, digest: Digest) -> str:
+def _caption(node: Vertex, digest: Digest) -> str:
     if node.role == "fact":
         return counted(digest.facts.get(node.name, 0), "fact")
     if node.role == "knot":
@@ -79,14 +82,14 @@ def _caption(node: Node, digest: Digest) -> str:
     return ", ".join(f"{count:,} {kind}" for kind, count in digest.outcomes[node.name].items()) or "never fired"
 
 
-def _place(columns: list[list[Slot]], captions: dict[Node, str]) -> dict[Slot, Box]:
+def _place(columns: list[list[Slot]], captions: dict[Vertex, str]) -> dict[Slot, Box]:
     """Columns are centred on one line. A passage is a box of no height."""
-    heights = [[HEIGHT if isinstance(slot, Node) else 0 for slot in column] for column in columns]
+    heights = [[HEIGHT if isinstance(slot, Vertex) else 0 for slot in column] for column in columns]
     extents = [sum(column) + GAP * (len(column) - 1) for column in heights]
     boxes = {}
     x = float(MARGIN)
     for column, column_heights, extent in zip(columns, heights, extents, strict=True):
-        labels = (max(len(_label(slot)), 0.9 * len(captions[slot])) for slot in column if isinstance(slot, Node))
+        labels = (max(len(_label(slot)), 0.9 * len(captions[slot])) for slot in column if isinstance(slot, Vertex))
         width = max(labels, default=0) * CHARACTER + 2 * PADDING
         y = MARGIN + (max(extents) - extent) / 2
         for slot, height in zip(column, column_heights, strict=True):
@@ -96,7 +99,7 @@ def _place(columns: list[list[Slot]], captions: dict[Node, str]) -> dict[Slot, B
     return boxes
 
 
-def _label(node: Node) -> str:
+def _label(node: Vertex) -> str:
     return shorten(printable(node.name), LABEL_CHARACTERS)
 
 
@@ -116,7 +119,7 @@ def _line(edge: Edge, through: list[Box], floor: float) -> str:
     return f'<path class="edge{" sows" if edge.sows else ""}" d="{path}" marker-end="url(#arrow)"/>'
 
 
-def _shape(node: Node, box: Box, caption: str) -> str:
+def _shape(node: Vertex, box: Box, caption: str) -> str:
     corner = {"fact": 3, "knot": HEIGHT / 2, "bind": 9}[node.role]
     middle = f"{box.width / 2:.0f}"
     return (

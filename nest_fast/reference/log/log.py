@@ -5,12 +5,13 @@ from __future__ import annotations
 import gc
 import sys
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import EllipsisType
 from typing import TYPE_CHECKING
 
-from ...core_types import Columns, Correlation, Survey
+from ...core_types import Columns, Correlation, OpenGroup, Survey, WoundFact
 from ...errors import UsageError
+from ..engine.inspection import groups_of, wound_facts_of
 from ..engine.observer import replayed
 from ..engine.survey import survey_of
 from .columns import columns
@@ -79,8 +80,23 @@ class Log(LogView):
     def torn_tail(self) -> bytes:
         return self._torn_tail
 
+    def take(self, offsets: Iterable[int]) -> LogView:
+        wanted = array("q", offsets).tolist()
+        if not all(self.start <= offset < self.stop for offset in wanted):
+            raise IndexError("log index out of range")
+        return LogView(self._tape, wanted)
+
     def survey(self, *, key: str | EllipsisType | None = ..., limit: int | None = None) -> Survey:
         return survey_of(replayed(self._tape.items()), key, limit)
+
+    def inspect(
+        self, *, key: str | EllipsisType | None = ..., limit: int | None = None, holdings: bool = False
+    ) -> tuple[Survey, list[OpenGroup]]:
+        observer = replayed(self._tape.items())
+        return survey_of(observer, key, limit), groups_of(observer, key, holdings)
+
+    def wound_facts(self, offsets: Iterable[int]) -> list[WoundFact]:
+        return wound_facts_of((each.offset, self._tape.row(each.offset)) for each in self.take(offsets))
 
     def correlate(self, *, faults: bool = True, limit: int | None = None, pairs: bool = True) -> Correlation:
         """Join every intention to its terminal answer."""

@@ -1,0 +1,111 @@
+"""From what a user named to the logs that a reading takes. Every reading and every command comes through here."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Container, Iterable, Iterator
+from typing import TYPE_CHECKING, TypeAlias, cast
+
+from ..errors import UsageError
+from ..io.reading import load_log
+from .wording import counted, key_label
+
+if TYPE_CHECKING:
+    from ..core_types import LineFault
+    from ..protocol import Core, Log, StrPath
+
+Named: TypeAlias = "Log | StrPath | Iterable[Log | StrPath] | Logs"
+
+LOG_SUFFIXES = (".jsonl", ".jsonl.gz", ".jsonl.zst")
+
+
+class Logs:
+    """Independent logs, each with offsets of its own. Their files are read in turn, and not kept."""
+
+    def __init__(self, named: Named, core: Core | None = None, notify: Callable[[str], object] = len) -> None:
+        """`core` reads the files, and `notify` is told of whatever is left out of them."""
+        self._core, self._notify = core, notify
+        self._held: tuple[str, Log] | None = None
+        self._noted: set[str] = set()
+        self._folders: set[str] = set()
+        lone = isinstance(named, str | os.PathLike) or hasattr(named, "select") or not isinstance(named, Iterable)
+        found: dict[object, tuple[str, Log | None]] = {}  # by identity, so that a log named twice counts once
+        for number, each in enumerate([named] if lone else cast("Iterable[object]", named), 1):
+            if hasattr(each, "survey"):
+                found.setdefault(id(each), (f"log {number}", cast("Log", each)))
+            elif isinstance(each, str | os.PathLike) and core is not None:
+                for path in self._paths(os.fspath(each)):
+                    found.setdefault(os.path.realpath(path), (path, None))
+            else:
+                raise TypeError(
+                    f"a reading takes a whole log (such as machine.log), a path, or a list of them, "
+                    f"not a {type(each).__name__}"
+                )
+        if not found:
+            raise UsageError("a reading needs at least one log, and the list is empty")
+        self._given = dict(found.values())
+        self.names = list(self._given)
+
+    @classmethod
+    def of(cls, named: Named, core: Core | None = None) -> Logs:
+        return named if isinstance(named, Logs) else cls(named, core)
+
+    def __iter__(self) -> Iterator[tuple[str | None, Log]]:
+        """Each log, after its label."""
+        return ((self.label(name), self.open(name)) for name in self.names)
+
+    def label(self, name: str) -> str | None:
+        """What a report calls a log: nothing, if it is the only one."""
+        return name if len(self.names) > 1 else None
+
+    def open(self, name: str | None, faults: list[LineFault] | None = None) -> Log:
+        """A log by its name or its label. Given `faults`, each bad line is added to it and passed over."""
+        name = self.names[0] if name is None else name
+        if (given := self._given[name]) is not None:
+            return given
+        if self._held is None or self._held[0] != name:
+            self._held = None
+            self._held = name, load_log(cast("Core", self._core), name, faults=faults)
+            self.note_torn_tail(name, self._held[1].torn_tail)
+        return self._held[1]
+
+    def would_change(self, path: str) -> bool:
+        """Whether a file written at `path` would replace one of these logs, or join them in a folder."""
+        if path.endswith(LOG_SUFFIXES) and os.path.dirname(os.path.realpath(path)) in self._folders:
+            return True
+        return os.path.exists(path) and any(os.path.exists(n) and os.path.samefile(n, path) for n in self.names)
+
+    def note_torn_tail(self, name: str, tail: bytes) -> None:
+        if tail and name not in self._noted:
+            self._noted.add(name)
+            size = counted(len(tail), "byte")
+            self._notify(f"{name}: left out an incomplete last line of {size}, cut by a crash or still being written")
+
+    def _paths(self, path: str) -> list[str]:
+        """A file is a log. A folder stands for the logs in it, as a batch or a session for each key leaves them."""
+        if path == "-" or not os.path.isdir(path):
+            return [path]
+        self._folders.add(os.path.realpath(path))
+        names = sorted(name for name in os.listdir(path) if name.endswith(LOG_SUFFIXES) and not name.startswith("."))
+        if not names:
+            raise UsageError(f"{path} is a folder with no log in it (no file named *.jsonl)")
+        if (shards := _shards(path)) > len(names):
+            self._notify(f"{path}: the batch is not done, so only {len(names):,} of its {shards:,} shards are read")
+        return [os.path.join(path, name) for name in names]
+
+
+def distinct_key(key: str | None, label: str | None, taken: Container[str | None]) -> str | None:
+    """A key that is in two logs has two histories, so the later goes by the name of its log too."""
+    return f"{key_label(key)} in {label}" if key in taken else key
+
+
+def _shards(folder: str) -> int:
+    """How many logs the folder's manifest promises, if it has one that does."""
+    import json
+
+    try:
+        with open(os.path.join(folder, "manifest.json"), "rb") as file:
+            manifest = json.load(file)
+        return 0 if manifest["per_key"] else int(manifest["shards"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return 0

@@ -1,0 +1,65 @@
+"""What only readings ask of an observer: all that is open, by cause; and which facts each knot wound."""
+
+from array import array
+from collections.abc import Iterable
+from types import EllipsisType
+from typing import Any
+
+from ...core_types import OpenGroup, OpenState, WoundFact
+from ..json.decoder import plain
+from ..log.tape import Row
+from .cells import Key
+from .descriptors import Rendezvous
+from .knots import Clew, Knot
+from .observer import Observer, SilentTurn
+from .survey import survey_of
+from .world import WorldClew
+
+
+def groups_of(observer: Observer, key: Key | EllipsisType, holdings: bool) -> list[OpenGroup]:
+    found: dict[tuple[str, str, tuple[str, ...], str], list[OpenState]] = {}
+    for entry in survey_of(observer, key, None).entries:
+        found.setdefault((entry.state, entry.unit, entry.lacks, entry.reason), []).append(entry)
+    groups = [
+        OpenGroup(
+            *cause,
+            since=array("q", [entry.since for entry in entries]),
+            times=array("q", [entry.times for entry in entries]),
+            holdings=[_holding_of(observer, entry) for entry in entries if holdings],
+        )
+        for cause, entries in found.items()
+    ]
+    return sorted(groups, key=lambda group: (list(group.since), group.unit, group.state))
+
+
+def _holding_of(observer: Observer, entry: OpenState) -> Any:
+    sort = {"waiting": "knot", "stalled": "knot", "open_rendezvous": "descriptor"}.get(entry.state, entry.state)
+    cell: Any = observer.turn.cells.find(entry.key, (sort, entry.unit))
+    if isinstance(cell, Rendezvous):
+        return plain(cell.scope)
+    if isinstance(cell, WorldClew):
+        return plain({"state": cell.state, "grade": cell.grade})
+    return plain(cell.understanding()) if isinstance(cell, Clew) else None  # type: ignore[attr-defined]
+
+
+def wound_facts_of(rows: Iterable[tuple[int, Row]]) -> list[WoundFact]:
+    observer = Observer(SilentTurn(0), {}, None)
+    windings = []
+    for offset, row in rows:
+        takers = [(knot, _wound_count(knot), _owed_count(knot, observer, row)) for knot in observer.knots.values()]
+        observer.observe(offset, row)
+        for knot, wound_before, owed_before in takers:
+            is_ready = _owed_count(knot, observer, row) > owed_before
+            cell = observer.turn.cells.find(row.key, ("owed" if is_ready else "knot", knot.id))
+            if cell and _wound_count(knot) > wound_before:
+                windings.append(WoundFact(offset, knot.id, cell.since, is_ready))
+    return windings
+
+
+def _wound_count(knot: Knot) -> int:
+    return sum(count for (event, _), count in knot.tallies.items() if event == "wound")
+
+
+def _owed_count(knot: Knot, observer: Observer, row: Row) -> int:
+    owed = observer.turn.cells.find(row.key, ("owed", knot.id))
+    return owed.tally if owed else 0

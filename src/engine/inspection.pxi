@@ -1,0 +1,109 @@
+# What only readings ask of an observer: all that is open, by cause; and which facts each knot wound.
+
+cdef list groups_of(Observer observer, key, bint holdings):
+    cdef Turn turn = observer.turn
+    cdef Symbols causes = new_symbols(new_arena(None))
+    cdef vector[vector[OpenCell]] found  # by cause
+    cdef vector[size_t] cause
+    cdef vector[const Text*] lacks
+    cdef vector[Cell*] cells
+    cdef Cell* cell
+    cdef size_t number, at, first = 0 if key is ... else observer.number_of_key(key)
+    cdef int state
+    cdef Unit unit
+    for number in range(first, turn.cells.count if key is ... else min(first + 1, turn.cells.count)):
+        list_cells(turn.cells.of_key(number), &cells)
+        for cell in cells:
+            state = state_of(observer, cell)
+            if state == AT_REST:
+                continue
+            unit = observer.units[cell.owner & (ASIDE - 1)]
+            cause.clear()
+            cause.push_back(<size_t>cell.owner << 8 | state)
+            cause.push_back(hash(unit.reason(cell)))  # one of a few constants
+            lacks.clear()
+            if cell.flags & HOLDING:
+                unit.lacks(cell, &lacks)
+            for at in range(lacks.size()):
+                cause.push_back(<size_t>lacks[at])
+            cause.resize(cause.size() + SLACK)
+            at = causes.intern(hashed(<char*>cause.data(), (cause.size() - SLACK) * sizeof(size_t)), causes.arena)
+            found.resize(causes.count)
+            found[at].push_back(OpenCell(cell.since, number, cell))
+    groups = [group_of(observer, &found[at], holdings) for at in range(found.size())]
+    groups.sort(key=ENTRY_ORDER)
+    return groups
+
+
+cdef object group_of(Observer observer, vector[OpenCell]* found, bint holdings):
+    from array import array
+
+    cdef vector[int64_t] since, times
+    cdef OpenCell each
+    sort(found.begin(), found.end(), is_earlier)
+    held = []
+    for each in found[0]:
+        since.push_back(each.since)
+        times.push_back(each.cell.tally if each.cell.owner >= ASIDE else 1)
+        if holdings:
+            held.append(holding_of(observer, each.cell))
+    first = entry_of(observer, found[0][0].key, found[0][0].cell, state_of(observer, found[0][0].cell))
+    cdef size_t size = since.size() * sizeof(int64_t)
+    columns = array("q", (<char*>since.data())[:size]), array("q", (<char*>times.data())[:size])
+    return OpenGroup(first.state, first.unit, first.lacks, first.reason, *columns, held)
+
+
+cdef object holding_of(Observer observer, Cell* cell):
+    if cell.owner >= ASIDE or not cell.flags & HOLDING:
+        return None
+    cdef Unit unit = observer.units[cell.owner]
+    cdef WorldClew* clew = <WorldClew*>cell
+    cdef const DescriptorPlan* plan
+    cdef Arena arena = observer.turn.arena
+    cdef Value held
+    if isinstance(unit, LocalKnot):
+        (<LocalKnot>unit).understanding(observer.turn, cell, &held)
+    elif isinstance(unit, WorldKnot):
+        graded_state(arena, present_or(&clew.state, EMPTY_STRING), present_or(&clew.grade, JSON_ZERO), &held)
+    else:
+        plan = (<Descriptor>unit).plan
+        snapshot_slots(arena, cell, plan.slots, plan.slot_count, &held)
+    return decode(&held)
+
+
+cdef list wound_facts_of(Rows rows):
+    cdef Stretch stretch = rows.stretch()
+    cdef Observer observer = new_observer(rows.tape)
+    cdef Turn turn = observer.turn
+    cdef size_t index, offset
+    cdef uint32_t number
+    cdef Cell* cell
+    cdef Knot knot
+    windings = []
+    for index in range(stretch.count):
+        offset = offset_in(&stretch, index)
+        turn.focus(offset, seed_cause(offset))
+        takers = []
+        if kind_of(turn.row) == FACT:
+            for number in observer.routes.candidates(name_of(turn.row), &turn.body)[0]:
+                knot = observer.units[number]
+                takers.append((knot, wound_count(knot), owed_count(knot, turn)))
+        observer.observe(offset)
+        for knot, wound_before, owed_before in takers:
+            is_ready = owed_count(knot, turn) > owed_before
+            cell = turn.cells.find(turn.row.key, ASIDE | knot.number) if is_ready else knot.find_cell(turn)
+            if cell != NULL and wound_count(knot) > wound_before:
+                windings.append(WoundFact(offset, decode_name(turn.names.text(knot.name)), cell.since, is_ready))
+    return windings
+
+
+cdef size_t wound_count(Knot knot) noexcept:
+    cdef size_t rule, count = 0
+    for rule in range(0 if knot.plan == NULL else knot.plan.rule_count):
+        count += knot.tallies[rule].wound
+    return count
+
+
+cdef size_t owed_count(Knot knot, Turn turn) noexcept:
+    cdef Cell* owed = turn.cells.find(turn.row.key, ASIDE | knot.number)
+    return 0 if owed == NULL or owed.generation != knot.generation else owed.tally
