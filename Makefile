@@ -8,7 +8,7 @@ SANITIZING := PYTHONPATH=$$PWD PYTHONMALLOC=malloc \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 
 # For `make fuzz`.
-TARGETS ?= scanner floats times facts logs encoder
+TARGETS ?= scanner floats times conditions facts logs encoder
 SECONDS_EACH ?= 60
 CORPUS ?= build/corpus
 

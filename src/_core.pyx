@@ -56,7 +56,7 @@ from nest_fast.rules.indexing import checked_key, index_in, indexes_from, wanted
 from nest_fast.rules.numbers import LongDecimal
 from nest_fast.rules.processor_laps import ProcessorStations
 from nest_fast.rules.times import TIME_UNITS, parse_time, time_in
-from nest_fast.rules.values import TOO_LARGE, ArrayHandle, ObjectHandle, json_form, plain_value
+from nest_fast.rules.values import TOO_LARGE, ArrayHandle, ObjectHandle, json_form, plain_value, read_exactly
 
 cdef int MAX_DEPTH = limits.MAX_DEPTH
 cdef size_t MAX_TUPLE_BYTES = limits.MAX_TUPLE_BYTES

@@ -49,7 +49,7 @@ class _Template:
         self._item_size = len(spell(parts))
         self._fill_item = _compiled(parts)
         self._bind_id = close["id"]
-        self._bind_rest = {name: close[name] for name in ("gates", "service") if name in close}
+        self._bind_rest = {name: close[name] for name in ("gates", "fires", "service") if name in close}
         self._takes_text = False  # whether a batch that was filled only with text has been found sound
         self._sound: set[str] = set()  # the `repr` of records that have
 

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..limits import MAX_UNIT_PARTS
 from .conditions import FALSE, ORDERS, Condition, Field, parse_condition
+from .numbers import LongDecimal
 from .values import describe, quote, spell
 
 _LARGEST_BUDGET = (1 << 63) - 1  # no counter gets this far, and it fits a native integer
@@ -158,6 +159,8 @@ class _Object:
         if name not in self.members:
             raise InvalidRecord(f"{self.place(name)} is missing")
         value = self.members[name]
+        if type(value) is LongDecimal:  # a number by itself is only compared, while a part to pass on keeps its digits
+            value = float(value)
         if type(value) not in types:
             raise InvalidRecord(f"{self.place(name)} must be {describe(types[0]())}, found {describe(value)}")
         return value

@@ -79,12 +79,17 @@ def measured_copy(value: object, path: str, depth: int) -> tuple[Any, int]:
         raise Refusal(path, TOO_LARGE) from None
 
 
+def read_exactly(spelling: bytes) -> Any:
+    """The plain value of a wire spelling, in which long decimals keep their digits."""
+    import json
+
+    return json.loads(spelling, parse_float=read_decimal)
+
+
 def json_form(value: Any) -> Any:
     """What a handle, a dataclass, a pydantic model or a common scalar stands for. Anything else is left as it is."""
     if isinstance(value, (ObjectHandle, ArrayHandle)):
-        import json
-
-        return json.loads(value.to_json(), parse_float=read_decimal)
+        return read_exactly(value.to_json())
     if isinstance(value, Enum):
         return json_form(value.value)
     if _is_a(value, "decimal", "Decimal"):

@@ -70,8 +70,13 @@ cdef struct DescriptorPlan:
     Value emit  # likewise
 
 
-cdef const void* plan_of(Arena arena, int kind, dict payload) except NULL:
+cdef const void* plan_of(Arena arena, int kind, const Value* record) except NULL:
     """Raises InvalidRecord."""
+    payload = decode(record)
+    cdef Buffer spelled = Buffer.__new__(Buffer)
+    encode(spelled, <PyObject*>payload, 0)
+    if spelled.start[:spelled.size] != wire_bytes(record):  # it has a long decimal, which that read as a float
+        payload = read_exactly(wire_bytes(record))
     if kind == KNOT_DEFINED:
         return knot_plan(arena, parse_knot(payload))
     spec = parse_descriptor(payload)
@@ -212,6 +217,6 @@ cdef class Programme:
             row = self.tape.row(offset)
             if kind_of(row) < KNOT_READY:
                 try:
-                    self.plans[offset] = plan_of(self.tape.values, kind_of(row), decode(&row.value))
+                    self.plans[offset] = plan_of(self.tape.values, kind_of(row), &row.value)
                 except InvalidRecord:
                     pass  # a strategy written in Python; or a defect, which belongs to propagation

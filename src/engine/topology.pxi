@@ -60,7 +60,7 @@ cdef class Topology:
             plan = self.programme.plans[turn.offset]
         if plan == NULL:
             try:
-                plan = plan_of(turn.arena, kind_of(turn.row), decode(&turn.body))
+                plan = plan_of(turn.arena, kind_of(turn.row), &turn.body)
             except InvalidRecord as error:
                 self.refuse_registration(str(error))
         if is_knot:

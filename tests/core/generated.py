@@ -1,11 +1,14 @@
 """Hypothesis strategies. Names come from small sets, so that facts, knots and binds do meet."""
 
 import json
+import operator
 
 from hypothesis import strategies as st
 
 from nest_fast.limits import MAX_INTEGER, MIN_INTEGER
 from nest_fast.rules.envelope import fact
+from nest_fast.rules.numbers import read_decimal
+from nest_fast.rules.values import is_number, spell
 from tests.core import builders
 
 KEYS = st.sampled_from([None, "k", "k", "k", "", 'é"\n'])
@@ -22,7 +25,22 @@ PROTOCOL = [
     "bind.rejected",
 ]
 FIELDS = st.sampled_from(
-    ["x", "x", "y", "", "é\n", "grade", "understanding", "triggeredBy", "state", "scope", "uid", "deltas"]
+    [
+        "x",
+        "x",
+        "x",
+        "x.grade",
+        "y",
+        "",
+        "é\n",
+        "grade",
+        "understanding",
+        "triggeredBy",
+        "state",
+        "scope",
+        "uid",
+        "deltas",
+    ]
 )
 GRADES = st.sampled_from([0, 0.0, 0.1, 0.3, 0.5, 1, 1.0])
 SMALL_VALUES = st.sampled_from(
@@ -45,6 +63,9 @@ SMALL_VALUES = st.sampled_from(
         [],
         [1],
         {"grade": 1},
+        {"x": "1", "grade": 0.1},
+        read_decimal("0.10000000000000001"),
+        MAX_INTEGER,
     ]
 )
 
@@ -73,32 +94,65 @@ def _weighted(*choices):
 _DATA = st.dictionaries(FIELDS, SMALL_VALUES, max_size=3)
 _TYPES = st.sampled_from(INPUTS * 8 + ["out"] * 4 + PROTOCOL)
 _RESETS = st.sampled_from(["on_ready", "never"])
+# With a path and without; and paths into what knots and binds publish.
+_PATHS = ["x.grade", "x.x", "understanding.p", "understanding.state", "scope.p.q"]
+_PLACES = st.builds(lambda name: {"field": name}, FIELDS) | st.sampled_from(
+    [{"field": "x.grade"}, *[{"field": "x"}] * 6, *({"field": name, "path": name.split(".")} for name in _PATHS)]
+)
+_BOUNDS = SMALL_VALUES.filter(lambda value: isinstance(value, str) or is_number(value))
+_OPERANDS = {"equals": SMALL_VALUES, "not_equals": SMALL_VALUES}
+_NEW_OPERANDS = {
+    **dict.fromkeys(["in", "not_in"], st.lists(SMALL_VALUES, max_size=14)),
+    **dict.fromkeys(["gt", "gte", "lt", "lte"], _BOUNDS),
+    "exists": st.booleans(),
+}
 _CLAUSES = st.builds(
-    lambda field, operator, value: {"field": field, operator: value},
-    FIELDS,
-    st.sampled_from(["equals", "not_equals"]),
-    SMALL_VALUES,
+    operator.or_,
+    _PLACES,
+    _weighted(
+        *((4, st.fixed_dictionaries({name: operand})) for name, operand in _OPERANDS.items()),
+        *((1, st.fixed_dictionaries({name: operand})) for name, operand in _NEW_OPERANDS.items()),
+    ),
 )
 _WHERE = _weighted((3, st.just([])), (1, st.lists(_CLAUSES, min_size=1, max_size=2)))
-_RULES = st.fixed_dictionaries(
-    {
-        "as": st.sampled_from("pqr"),
-        "match_type": _TYPES,
-        "reduce": st.sampled_from(["append", "latest"]),
-        "where": _WHERE,
-    },
-    optional={"field": FIELDS},
-)
+_REPORTS = st.sampled_from(["every", "every", "edge"])
+
+
+@st.composite
+def _rules(draw, reducers=("append", "latest")):
+    rule = builders.rule(
+        draw(st.sampled_from("pqr")), draw(_TYPES), draw(st.sampled_from(reducers)), where=draw(_WHERE)
+    )
+    if rule["reduce"] in ("sum", "min", "max") or draw(st.booleans()):
+        rule |= draw(_PLACES)
+    if draw(st.sampled_from([False] * 3 + [True])):
+        rule["match_types"] = [rule["match_type"], *draw(st.lists(_TYPES, max_size=2))]
+    if draw(st.sampled_from([False] * 5 + [True])):
+        rule["distinct"] = draw(_PLACES)["field"]
+    return rule
+
+
+_RULES = _rules()
+_REDUCING_RULES = _rules(("append", "latest") * 3 + ("first", "count", "sum", "min", "max"))
+
+
+def _conditions(slots):
+    names = st.builds(operator.add, st.sampled_from(slots), st.sampled_from(["", "", "", ".x", ".grade", ".x.grade"]))
+    literals = _BOUNDS.map(lambda value: spell(value).decode()) | st.sampled_from(["true", "null"])
+    tests = _weighted(
+        (4, st.builds("{} != null".format, st.sampled_from(slots))),
+        (3, st.builds("{}{}{}".format, names, st.sampled_from(["==", "!=", "<", "<=", ">", ">="]), literals | names)),
+        (1, st.sampled_from(["true", "false"])),
+    )
+    shapes = ["{0}", "{0}", "{0} && {1}", "{0} || {1}", "!({0} && {1}) && {2}", "{0} && ({1} || !{2})"]
+    return st.builds(str.format, st.sampled_from(shapes), tests, tests, tests)
 
 
 @st.composite
 def _gates(draw):
-    rules = draw(st.lists(_RULES, min_size=1, max_size=3, unique_by=lambda rule: rule["as"]))
-    checks = st.tuples(st.sampled_from([rule["as"] for rule in rules]), st.sampled_from(["!=", "!=", "!=", "=="]))
-    condition = " && ".join(
-        f"{slot} {operator} null" for slot, operator in draw(st.lists(checks, min_size=1, max_size=2))
-    )
-    return builders.gate(draw(KNOTS), *rules, condition=condition, reset=draw(_RESETS))
+    rules = draw(st.lists(_REDUCING_RULES, min_size=1, max_size=3, unique_by=lambda rule: rule["as"]))
+    condition = draw(_conditions([rule["as"] for rule in rules]))
+    return builders.gate(draw(KNOTS), *rules, condition=condition, reset=draw(_RESETS), report=draw(_REPORTS))
 
 
 @st.composite
@@ -107,6 +161,7 @@ def _semantic_knots(draw):
         {
             "threshold": GRADES,
             "reset": _RESETS,
+            "report": _REPORTS,
             "evaluate": st.sampled_from([True] * 7 + [False]),
             "integrate": st.sampled_from(["through_world", "local"]),
         },

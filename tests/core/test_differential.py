@@ -116,7 +116,7 @@ def play(engine, steps):
         yield engine.log[start:].to_jsonl(), engine.batches, engine.stopped is None
         if engine.stopped is not None:
             return
-        yield engine.pending, engine.survey(), engine.survey(key="k", limit=1)
+        yield engine.pending, engine.survey(), engine.survey(key="k", limit=1), engine.rule_counts()
         unanswered = list(engine.log.correlate().unanswered)
         assert engine.unanswered() == unanswered
         assert engine.unanswered(key="k") == [offset for offset in unanswered if engine.log[offset].key == "k"]

@@ -16,9 +16,15 @@ VALUES = [
 ]
 TIMES = [b"2012-02-29T23:59:59.1234-05:30", b"2013-01-31 12:00 UTC", b"20130131T120000,5Z", b"2000-02-29"]
 TIMES += [b"1359633600.125", b"1359633600123456789", b"31/1/2013 9:05:00.25", b"20130131120000", b"1-2 2013%"]
+CONDITIONS = [
+    b"a != null && (sum >= a || count == 0) || !(b == a)",
+    rb'!(a < "\u000b" || -1.5e3 <= a.b) && a.d.e == "a" || false',
+    b"a.c > 18446744073709551615 || append == true || empty > b",
+]
 NAMES = [*WORDS, "uid", "bindId", "emittedBy", "where", "equals", "not_equals", "budget", "lane", "reset", "never"]
 NAMES += ["service.failed", "inference.failed", "inference.reasoning", "bind.rejected", "append", "schema"]
-TOKENS = [f'"{name}"'.encode() for name in NAMES] + (
+TOKENS = b"&& || == != <= >=".split()
+TOKENS += [f'"{name}"'.encode() for name in NAMES] + (
     rb"true false null -0 0.0 e+ e-324 e308 9223372036854775808 100000000000000000000 \u \ud800 \udc00 \\ [] {}".split()
 )
 
@@ -54,5 +60,6 @@ def seeds():
         "scanner": VALUES,
         "floats": [random.randbytes(400) for _ in range(10)],
         "times": [bytes([at]) + time for at in range(len(TIME_FORMATS)) for time in TIMES],
+        "conditions": CONDITIONS,
         "encoder": [random.randbytes(100) for _ in range(100)],
     }

@@ -15,6 +15,7 @@ from nest_fast import _core as compiled
 from nest_fast.core_types import LineFormat
 from nest_fast.limits import MAX_DEPTH
 from nest_fast.reference import core as reference
+from nest_fast.rules.conditions import parse_condition
 from nest_fast.rules.envelope import fact
 from nest_fast.rules.numbers import read_decimal
 from nest_fast.rules.values import spell
@@ -40,6 +41,27 @@ UNITS = [
     gate("other", rule("a", where=[{"field": "x", "not_equals": "é"}])),
     semantic("text", rule("a", reduce="append", field="x"), rule("b"), threshold=0),
     emit("publish", "field", "out"),
+]
+SLOTS = [
+    *(rule(slot, "a", field=field) for slot, field in [("a", "x"), ("b", "y"), ("a.b", "n")]),
+    *(rule(reducer, "a", reducer, field="n") for reducer in ("sum", "count", "append")),
+    rule("empty", "other", "count"),
+]
+SLOT_VALUES = [
+    None,
+    0,
+    1.0,
+    -1,
+    2**53 + 1,
+    2.0**53,
+    2**64 - 1,
+    "",
+    '"',
+    "\n",
+    "é",
+    True,
+    [1],
+    {"c": 1, "d": {"e": "a"}},
 ]
 PROGRAMMES = {core: core.Programme(UNITS) for core in (compiled, reference)}
 
@@ -228,4 +250,20 @@ def encoder(data):
         assert reread(compiled, engine.log.to_jsonl()).to_jsonl() == engine.log.to_jsonl()
 
 
-TARGETS = {target.__name__: target for target in (logs, facts, scanner, floats, times, encoder)}
+def conditions(data):
+    """A condition is refused in words; or else both cores judge the same clews by it, and say what they lack."""
+    text = data.decode(errors="replace")
+    if parse_condition(text, [each["as"] for each in SLOTS])[1]:
+        return
+
+    def observe(core):
+        engine = fed(core, gate("g", *SLOTS, condition=text, reset="never"))
+        for at, value in enumerate(SLOT_VALUES):
+            engine.run([fact("a", {"x": value, "y": SLOT_VALUES[at - 1], "n": at - 2}, str(at % 3))])
+            yield engine.survey()
+        yield engine.log.to_jsonl()
+
+    agree(observe)
+
+
+TARGETS = {target.__name__: target for target in (logs, facts, scanner, floats, times, conditions, encoder)}

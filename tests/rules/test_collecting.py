@@ -1,9 +1,11 @@
 """Paths, the matcher, reducers, `distinct` and `report`."""
 
+from decimal import Decimal
+
 import pytest
 
 from nest_fast.rules.envelope import fact
-from tests.core.builders import data_of, emit, fed, gate, response, rule, say, semantic, understandings, world
+from tests.core.builders import bind, data_of, emit, fed, gate, response, rule, say, semantic, understandings, world
 
 NESTED = {"field": "a.b", "path": ["a", "b"]}
 
@@ -102,6 +104,18 @@ def test_empty_reducers_follow_the_slots_that_were_touched(core):
 def test_distinct_winds_each_value_once(core):
     values = [1, 1.0, True, "1", None, ..., {"a": 1, "b": [2]}, {"b": [2.0], "a": 1}, 2**53 + 1, 2.0**53, 2**53]
     assert running(core, "count", *values, distinct="x") == ([1, 2, 3, 4, 5, 6], [])
+
+
+def test_a_long_decimal_keeps_its_digits_and_compares_as_its_float(core):
+    long = Decimal("0.10000000000000001")
+    where = [{"field": "x", "equals": 0.1, "in": [*range(9), long], "lte": long}]
+    rules = [rule(name, "in", name, field="x", where=where, distinct="x") for name in ("max", "sum")]
+    asks = bind("b", "g")
+    asks["payload"]["operator"]["service"]["schema"] = {"maximum": long}
+    log = fed(core, gate("g", *rules, condition="max == 0.1", reset="never"), asks, fact("in", {"x": long})).log
+    assert [each.to_json() for each in understandings(log)] == [b'{"max":0.10000000000000001,"sum":0.1}']
+    assert log[-1].data["schema"].to_json() == b'{"maximum":0.10000000000000001}'
+    assert running(core, "count", long, 0.1, [long], [0.1], distinct="x") == ([1, 2], [])
 
 
 def test_distinct_among_many_close_values(core):

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from ...rules import defects
 from ...rules.envelope import FACT, KNOT_DEFINED, KNOT_READY
 from ...rules.records import EmitSpec, InvalidRecord, parse_descriptor, parse_knot
-from ..json.decoder import plain
+from ...rules.values import read_exactly
 from ..json.values import share
+from ..json.wire import spelled
 from .descriptors import Descriptor, EmitDescriptor, OperatorBind
 from .deterministic import DeterministicKnot
 from .dispatch import Routes
@@ -78,7 +79,7 @@ class Topology:
                 return PythonKnot(record["id"], self._strategies[record["strategy"]], record["config"])
             except Exception as error:
                 raise InvalidRecord(f"{type(error).__name__}: {error}") from error
-        spec = parse_knot(plain(record))
+        spec = parse_knot(read_exactly(spelled(record)))
         local_knot = SemanticKnot if spec.mode == "local" else DeterministicKnot
         knot = (self.world_knot if spec.mode == "through_world" else local_knot)(spec.id)
         knot.spec = spec
@@ -89,7 +90,7 @@ class Topology:
         return knot
 
     def _new_descriptor(self, record: dict[str, Any]) -> Descriptor:
-        spec: Any = parse_descriptor(plain(record))
+        spec: Any = parse_descriptor(read_exactly(spelled(record)))
         descriptor = EmitDescriptor(spec.id) if isinstance(spec, EmitSpec) else OperatorBind(spec.id)
         descriptor.spec = spec
         return descriptor
