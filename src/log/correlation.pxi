@@ -1,5 +1,9 @@
 # Every intention of a log joined to its answer, and the tuples that break the protocol (ruling 17).
 
+cdef enum Backlog:
+    LONG_STREAK = 4096  # requests in a row with no answer, as in an outage
+
+
 cdef struct LastAnswer:  # to any intention of one identity
     int64_t intention  # its offset, or NOWHERE
     bint sowing  # the answer began with a stamped tuple, and has had no publication
@@ -13,6 +17,8 @@ cdef class Correlator:
     cdef Intentions open
     cdef vector[int64_t] intentions  # their offsets, if pairs are wanted
     cdef vector[int64_t] terminals  # for each, that of its answer
+    cdef size_t streak  # requests since the last answer
+    cdef vector[int64_t] backlog  # those past a long streak, which enter `open` only if an answer ever comes
     cdef list faults
     cdef size_t faults_wanted  # how many more; the rest serves only to find them
     cdef Buffer identity
@@ -34,7 +40,9 @@ cdef class Correlator:
         intentions, terminals = array("q"), array("q")
         intentions.frombytes((<char*>self.intentions.data())[:8 * self.intentions.size()])
         terminals.frombytes((<char*>self.terminals.data())[:8 * self.terminals.size()])
-        return Correlation(intentions, terminals, array("q", self.open.offsets(BY_AGE, NULL_KEY)), self.faults)
+        unanswered = array("q", self.open.offsets(BY_AGE, NULL_KEY))
+        unanswered.frombytes((<char*>self.backlog.data())[:8 * self.backlog.size()])
+        return Correlation(intentions, terminals, unanswered, self.faults)
 
     cdef inline int enter(self, size_t offset, bint pairs) except -1 nogil:
         cdef const Row* row = self.tape.row(offset)
@@ -43,7 +51,7 @@ cdef class Correlator:
             self.check_form(offset, row, &part)
         if part.role == UNRELATED:
             return 0
-        cdef int64_t answered = self.open.take(offset, &part)
+        cdef int64_t answered = self.take(offset, &part)
         if pairs and part.role == REQUEST:
             self.intentions.push_back(offset)
             self.terminals.push_back(NOWHERE)
@@ -51,6 +59,22 @@ cdef class Correlator:
             place = lower_bound(self.intentions.begin(), self.intentions.end(), answered)
             self.terminals[place - self.intentions.begin()] = offset
         return self.check_order(offset, &part, answered) if self.faults_wanted else 0
+
+    cdef inline int64_t take(self, size_t offset, const Part* part) except -2 nogil:
+        cdef const Row* row
+        cdef Part request
+        cdef size_t at
+        self.streak = self.streak + 1 if part.role == REQUEST else 0
+        # Publications are looked for only while a service's intention is in `open`, so the first must go there.
+        if self.streak > LONG_STREAK and not self.faults_wanted and (part.knot.size or self.open.service_count):
+            self.backlog.push_back(offset)
+            return NOWHERE
+        for at in range(self.backlog.size()):
+            row = self.tape.row(self.backlog[at])
+            request = part_played(row, self.tape.name(row), False)
+            self.open.take(self.backlog[at], &request)
+        self.backlog.clear()
+        return self.open.take(offset, part)
 
     cdef inline int check_form(self, size_t offset, const Row* row, const Part* part) except -1 nogil:
         cdef const Text* name = self.tape.name(row)

@@ -51,3 +51,20 @@ def test_a_view_of_any_offsets(core):
     for missing in (3, -1):
         with pytest.raises(IndexError):
             log.take([missing])
+
+
+@pytest.mark.parametrize("answered", [[], [4400], [1, 4499]])
+def test_an_answer_finds_its_intention_after_a_long_outage(answered):
+    from nest_fast import _core
+
+    winding = [fact("inference.request", {"knotId": "c", "uid": "c#1"}, f"k{n}") for n in range(4300)]
+    asking = [fact("service.request", {"bindId": "b", "uid": f"b#{n}"}, f"k{n}") for n in range(4300, 4500)]
+    answers = [
+        fact("done", {"bindId": "b", "uid": f"b#{n}", "result": {}}, f"k{n}")
+        if n >= 4300
+        else fact("inference.failed", {"knotId": "c", "uid": "c#1"}, f"k{n}")
+        for n in answered
+    ]
+    correlation = log_of(_core, *winding, *asking, *answers).correlate(faults=False)
+    assert list(correlation.unanswered) == [n for n in range(4500) if n not in answered]
+    assert [correlation.terminals[n] for n in answered] == list(range(4500, 4500 + len(answered)))
