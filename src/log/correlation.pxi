@@ -88,10 +88,10 @@ cdef class Correlator:
         return 0
 
     cdef int check_order(self, size_t offset, const Part* part, int64_t answered) except -1 nogil:
-        cdef LastAnswer* last = self.last_answer(part)
         cdef OpenIntention* oldest = self.open.find(part, True)
         if part.role == REQUEST:
             return 0 if oldest.offset == offset else self.report(offset, b"uid_reused", oldest.offset)
+        cdef LastAnswer* last = self.last_answer(part)
         if answered != NOWHERE:
             last[0] = LastAnswer(answered, part.role >= SOWN_FACT)
         elif oldest == NULL and last.intention == NOWHERE:
