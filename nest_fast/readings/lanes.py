@@ -181,7 +181,11 @@ class _OneKey:
             log=self._label,
             tuples=len(self._offsets),
             offsets=ends(self._offsets, max(ENDS, listed // 2)),
-            flags=[flag for flag in dict.fromkeys(flags) if flag not in ("published", "unfolded", "absorbed")],
+            flags=[
+                flag
+                for flag in dict.fromkeys(flags)
+                if flag not in ("published", "unfolded", "absorbed", "uncollected")
+            ],
             binds=[self._bind(bind, fired[bind], outcomes[bind]) for bind in shown],
             free_knots=list(map(self._knot, shown_free)),
             left_out=len(binds) + len(free) - len(shown) - len(shown_free),

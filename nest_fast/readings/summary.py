@@ -319,6 +319,8 @@ def _listed(standing: Standing, limit: int | None) -> Summary:
 
 def _state_groups(standing: Standing, examples: int | None) -> Iterator[Group]:
     for group in standing.groups:
+        if group.state == "uncollected":  # which are among the failures
+            continue
         first = zip(standing.log.take(group.since[:examples]), group.times, strict=False)
         shown = [
             Example(

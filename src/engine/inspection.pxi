@@ -4,35 +4,41 @@ cdef list groups_of(Observer observer, key, bint holdings):
     cdef Turn turn = observer.turn
     cdef Symbols causes = new_symbols(new_arena(None))
     cdef vector[vector[OpenCell]] found  # by cause
-    cdef vector[size_t] cause
-    cdef vector[const Text*] lacks
+    cdef vector[const Text*] cause, last_cause
     cdef vector[Cell*] cells
     cdef Cell* cell
-    cdef size_t number, at, first = 0 if key is ... else observer.number_of_key(key)
-    cdef int state
-    cdef Unit unit
+    cdef size_t number, at = 0, first = 0 if key is ... else observer.number_of_key(key)
     for number in range(first, turn.cells.count if key is ... else min(first + 1, turn.cells.count)):
         list_cells(turn.cells.of_key(number), &cells)
         for cell in cells:
-            state = state_of(observer, cell)
-            if state == AT_REST:
+            if not find_cause(observer, cell, &cause):
                 continue
-            unit = observer.units[cell.owner & (ASIDE - 1)]
-            cause.clear()
-            cause.push_back(<size_t>cell.owner << 8 | state)
-            cause.push_back(hash(unit.reason(cell)))  # one of a few constants
-            lacks.clear()
-            if cell.flags & HOLDING:
-                unit.lacks(cell, &lacks)
-            for at in range(lacks.size()):
-                cause.push_back(<size_t>lacks[at])
-            cause.resize(cause.size() + SLACK)
-            at = causes.intern(hashed(<char*>cause.data(), (cause.size() - SLACK) * sizeof(size_t)), causes.arena)
-            found.resize(causes.count)
+            if cause != last_cause:
+                last_cause = cause
+                cause.resize(cause.size() + SLACK)
+                at = causes.intern(hashed(<char*>cause.data(), last_cause.size() * sizeof(size_t)), causes.arena)
+                found.resize(causes.count)
             found[at].push_back(OpenCell(cell.since, number, cell))
     groups = [group_of(observer, &found[at], holdings) for at in range(found.size())]
     groups.sort(key=ENTRY_ORDER)
     return groups
+
+
+cdef inline bint find_cause(Observer observer, Cell* cell, vector[const Text*]* cause) except -1:
+    """Whether the cell is open. If so, `cause` has words that only its group shares, and that nobody follows.
+
+    They are its owner and state, the hash of its reason, which is one of a few constants, and the names that it lacks.
+    """
+    cdef int state = state_of(observer, cell)
+    if state == AT_REST and cell.owner != UNCOLLECTED:
+        return False
+    cause.clear()
+    cause.push_back(<const Text*>(<size_t>cell.owner << 8 | state))
+    if cell.owner < ASIDE:
+        cause.push_back(<const Text*><size_t>hash((<Unit>observer.unit(cell.owner)).reason(cell)))
+        if cell.flags & HOLDING:
+            (<Unit>observer.unit(cell.owner)).lacks(cell, cause)
+    return True
 
 
 cdef object group_of(Observer observer, vector[OpenCell]* found, bint holdings):
@@ -40,16 +46,25 @@ cdef object group_of(Observer observer, vector[OpenCell]* found, bint holdings):
 
     cdef vector[int64_t] since, times
     cdef OpenCell each
-    sort(found.begin(), found.end(), is_earlier)
+    cdef size_t at
+    for at in range(1, found.size()):  # keys are numbered as they come, so it is often in order
+        if is_earlier(found[0][at], found[0][at - 1]):
+            sort(found.begin(), found.end(), is_earlier)
+            break
+    since.reserve(found.size())
+    times.reserve(found.size())
     held = []
     for each in found[0]:
         since.push_back(each.since)
         times.push_back(each.cell.tally if each.cell.owner >= ASIDE else 1)
         if holdings:
             held.append(holding_of(observer, each.cell))
-    first = entry_of(observer, found[0][0].key, found[0][0].cell, state_of(observer, found[0][0].cell))
     cdef size_t size = since.size() * sizeof(int64_t)
     columns = array("q", (<char*>since.data())[:size]), array("q", (<char*>times.data())[:size])
+    each = found[0][0]
+    if each.cell.owner == UNCOLLECTED:
+        return OpenGroup("uncollected", "", (), "", *columns, held)
+    first = entry_of(observer, each.key, each.cell, state_of(observer, each.cell))
     return OpenGroup(first.state, first.unit, first.lacks, first.reason, *columns, held)
 
 

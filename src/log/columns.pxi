@@ -6,6 +6,7 @@ cdef struct Identities:  # the members that tie a tuple to a unit or an intentio
     Value uid  # of the intention that it is or answers
     Value emitted_by  # the uid of the unfold that sowed it
     Value triggered_by  # the first knot that it names
+    bint has_understanding  # beside `knot_id`, it marks what an expired clew publishes
     bint has_result  # whether it has a `result`, as a publication does
 
 
@@ -18,6 +19,8 @@ cdef Identities identities_in(const Value* record) noexcept nogil:
     while next_member(record, &position, &name, &value):
         if same_text(&name, RESULT):
             found.has_result = True
+        elif same_text(&name, UNDERSTANDING):
+            found.has_understanding = True
         elif is_string(&value):
             if same_text(&name, UID):
                 found.uid = value
@@ -184,7 +187,8 @@ cdef inline int put_identities(
         found = identities_in(&body)
         uid = found.emitted_by
     if kind_of(row) == FACT:
-        knot = found.knot_id if is_inference(tape.name(row)) else absent()
+        if is_inference(tape.name(row)) or starts_with(tape.name(row).start, b'"nest.') or found.has_understanding:
+            knot = found.knot_id
         bind = found.bind_id
         if found.uid.form != ABSENT and (knot.form != ABSENT or bind.form != ABSENT):
             uid = found.uid

@@ -18,7 +18,12 @@ from .world import WorldClew
 
 def groups_of(observer: Observer, key: Key | EllipsisType, holdings: bool) -> list[OpenGroup]:
     found: dict[tuple[str, str, tuple[str, ...], str], list[OpenState]] = {}
-    for entry in survey_of(observer, key, None).entries:
+    uncollected = [
+        OpenState("uncollected", "", each, cell.since, (), "", cell.tally)
+        for each in observer.turn.cells.by_key
+        if key in (..., each) and (cell := observer.turn.cells.find(each, ("uncollected", "")))
+    ]
+    for entry in survey_of(observer, key, None).entries + sorted(uncollected, key=lambda entry: entry.since):
         found.setdefault((entry.state, entry.unit, entry.lacks, entry.reason), []).append(entry)
     groups = [
         OpenGroup(

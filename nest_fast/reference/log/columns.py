@@ -41,7 +41,11 @@ def _codes(texts: Iterable[str | None]) -> dict[str, int]:
 
 
 def _winding_knot(row: Row) -> str | None:
-    return text_member(row.data, "knotId") if (row.fact_type or "").startswith("inference.") else None
+    """That of a protocol fact, or of what an expired clew publishes."""
+    names_knot = (row.fact_type or "").startswith(("inference.", "nest.")) or member(
+        row.data, "understanding", ...
+    ) is not ...
+    return text_member(row.data, "knotId") if names_knot else None
 
 
 def _knot(row: Row) -> str | None:
