@@ -88,7 +88,7 @@ cdef class Knot(Unit):
         cdef const RulePlan* rule = self.plan.rules + number
         cdef Winding* winding = self.windings + self.winding_count
         cdef Value value
-        winding.rule, winding.identity.form = number, ABSENT
+        winding.rule, winding.identity = number, absent()
         if rule.distinct.name != NULL:
             find_identity(turn.arena, &turn.body, &rule.distinct, &winding.identity)
             if is_null(&winding.identity):
@@ -103,7 +103,7 @@ cdef class Knot(Unit):
         if rule.reducer <= APPEND:
             return HOLDS
         if is_null(&value):
-            winding.value.form = winding.identity.form = ABSENT
+            winding.value = winding.identity = absent()
             return HOLDS
         winding.value = absent() if clew == NULL else slots_of(clew)[rule.slot]
         return reduce_into(rule.reducer, rule.field.name, &winding.value, &value, &self.misfit)

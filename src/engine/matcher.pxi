@@ -16,6 +16,7 @@ cdef struct Field:
     const Text* name  # NULL for no field
     const Text** path  # where to look if no member has the whole name
     size_t step_count  # zero if dots are only part of the name
+    const char* mark  # two bytes of the name as it is spelled: from its last dot, if it has one
 
 
 cdef struct ClausePlan:
@@ -41,9 +42,11 @@ cdef struct Misfit:  # a value of the wrong type, kept until the fault is worded
 
 cdef Field keep_field(Arena arena, field) except *:
     if field is None:
-        return Field(NULL, NULL, 0)
+        return Field(NULL, NULL, 0, NULL)
     name, path = field
-    return Field(keep_text(arena, name), keep_texts(arena, path), len(path))
+    cdef const Text* kept = keep_text(arena, name)
+    cdef size_t dot = max(0, kept.start[:kept.size].rfind(b"."))
+    return Field(kept, keep_texts(arena, path), len(path), kept.start + dot)
 
 
 cdef const Text** keep_texts(Arena arena, texts) except NULL:
@@ -81,25 +84,64 @@ cdef bint is_same_field(const Field* ours, const Field* theirs) noexcept nogil:
 
 cdef inline Value value_in(const Value* record, const Field* field) noexcept nogil:
     """The whole record for no field, and absent if the field leads nowhere."""
-    if field.name == NULL:
-        return record[0]
-    return value_on_path(record, field) if field.step_count else member_of(record, field.name)
+    return record[0] if field.name == NULL else follow_field(record, field)
 
 
-cdef Value value_on_path(const Value* record, const Field* field) noexcept nogil:
-    cdef size_t step, position = 0
-    cdef Value value, reached = absent()
-    cdef Text name
-    if first_byte(record) != c'{':
-        return reached
-    while next_member(record, &position, &name, &value):
-        if same_text(&name, field.name):
-            return value
-        if same_text(&name, field.path[0]):
-            reached = value
-    for step in range(1, field.step_count):
-        reached = member_of(&reached, field.path[step])
-    return reached
+cdef Value follow_field(const Value* record, const Field* field) noexcept nogil:
+    cdef Value whole
+    if field.step_count == 0:
+        return follow_path(record[0], <const Text**>&field.name, 1)
+    if may_have_whole_name(record, field):
+        whole = follow_path(record[0], <const Text**>&field.name, 1)
+        if whole.form != ABSENT:
+            return whole
+    return follow_path(record[0], field.path, field.step_count)
+
+
+cdef inline bint may_have_whole_name(const Value* record, const Field* field) noexcept nogil:
+    """Hardly any data has such a member, and looking for the two bytes at its dot is quicker than a walk."""
+    cdef const char* at = <const char*>record.at
+    cdef const char* end = at + record.size
+    cdef unsigned found = record.form != TEXT
+    while not found and at < end:
+        found = bits_equal(at, field.mark[0]) & bits_equal(at + 1, field.mark[1])
+        at += 16
+    return found != 0
+
+
+cdef inline Value follow_path(Value record, const Text** path, size_t step_count) noexcept nogil:
+    """In wire bytes, it enters an object without first finding where that ends."""
+    cdef size_t step = 0
+    while record.form != TEXT and step < step_count:
+        record = member_of(&record, path[step])
+        step += 1
+    if step == step_count:
+        return record
+    cdef const char* at = <const char*>record.at
+    while at != NULL and step < step_count:
+        at = find_member(at, <const char*>record.at + record.size, path[step])
+        step += 1
+    return absent() if at == NULL else quick_value_at(at)
+
+
+cdef inline const char* find_member(const char* at, const char* limit, const Text* name) noexcept nogil:
+    """Where the member's value starts, if an object that has it starts at `at`; or NULL."""
+    if at[0] != c'{' or at[1] == c'}':
+        return NULL
+    while at[0] != c'}' and limit - at > name.size:
+        if same_bytes(at + 1, name.start, name.size):
+            return at + name.size + 2
+        at = skip_string(at + 1) + 1
+        at += quick_value_at(at).size
+    return NULL
+
+
+cdef inline Value quick_value_at(const char* start) noexcept nogil:
+    """As `value_at` for a member, with no branch that hangs on the length of a number."""
+    cdef unsigned ends = bits_equal(start, c',') | bits_equal(start, c'}')
+    if start[0] == c'"' or start[0] | 0x20 == c'{' or ends == 0:
+        return value_at(start)
+    return text_value(start, trailing_zeros(ends), 0)
 
 
 cdef inline int ordered(int operator, const Value* ours, const Value* theirs) except -1 nogil:

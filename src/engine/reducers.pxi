@@ -15,11 +15,14 @@ cdef const Text** REDUCER_NAMES = keep_texts(CONSTANTS, REDUCERS)
 cdef int reduce_into(int reducer, const Text* field, Value* slot, const Value* value, Misfit* misfit) except -1 nogil:
     """Change `slot`, which may be absent, by a value that is not null. A Verdict: HOLDS, or MISFITS with no change."""
     cdef bint is_empty = slot.form == ABSENT
+    cdef int64_t held = 0, added = 0
     cdef int sign = 0
     if reducer == FIRST:
-        slot[0] = value[0] if is_empty else slot[0]
+        slot[0] = at_hand(value) if is_empty else slot[0]
     elif reducer == COUNT:
         slot[0] = binary_integer(1 if is_empty else number_in(slot).integer + 1)
+    elif reducer == SUM and is_small(value, &added) and (is_empty or is_small(slot, &held)):
+        slot[0] = binary_integer(held + added)
     elif not (is_number(value) or (reducer != SUM and first_byte(value) == c'"')):
         misfit[0] = Misfit(IRREDUCIBLE, field, value[0], REDUCER_NAMES[reducer], absent())
         return MISFITS
@@ -31,11 +34,17 @@ cdef int reduce_into(int reducer, const Text* field, Value* slot, const Value* v
         misfit[0] = Misfit(UNORDERED, field, value[0], NULL, slot[0])
         return MISFITS
     elif is_empty or sign == (1 if reducer == MAXIMUM else -1):
-        slot[0] = value[0]
+        slot[0] = at_hand(value)
     return HOLDS
 
 
-cdef inline bint add_number(Value* total, const Value* value) noexcept nogil:
+cdef inline Value at_hand(const Value* value) noexcept nogil:
+    """A small integer goes in the slot itself, since its fact will have left the cache by the next comparison."""
+    cdef int64_t integer = 0
+    return binary_integer(integer) if is_small(value, &integer) else value[0]
+
+
+cdef bint add_number(Value* total, const Value* value) noexcept nogil:
     """False if no payload could hold the sum."""
     cdef Value start = binary_integer(0) if total.form == ABSENT else total[0]
     cdef Number before = number_in(&start), added = number_in(value)

@@ -32,7 +32,19 @@ cdef inline bint is_numeric(const Value* value) noexcept nogil:
     return value.form >= NATURAL or is_number(value)
 
 
-cdef inline Number number_in(const Value* value) noexcept nogil:
+cdef inline bint is_small(const Value* value, int64_t* integer) noexcept nogil:
+    """Whether it is an integer that can be read at a stroke, as most are: a binary one, or up to eight digits."""
+    if value.form == NATURAL:
+        integer[0] = <int64_t>value.at
+        return <uint64_t>value.at >> 62 == 0  # so that two can be added
+    if value.form != TEXT or value.size > 8:
+        return False
+    cdef uint64_t digits = (load8(<const char*>value.at) ^ 0x3030303030303030ULL) << (64 - 8 * value.size)
+    integer[0] = parse_digits(<const char*>&digits, <const char*>&digits + 8)
+    return (digits | digits + 0x0606060606060606ULL) & 0xF0F0F0F0F0F0F0F0ULL == 0
+
+
+cdef Number number_in(const Value* value) noexcept nogil:
     cdef const char* start = <const char*>value.at
     cdef uint64_t bits = <uint64_t>value.at
     cdef bint negative = value.form == NEGATIVE
@@ -86,7 +98,7 @@ cdef Value keep_literal(Arena arena, object literal) except *:
     return binary_real(number.real) if number.is_real else binary_integer(number.integer)
 
 
-cdef inline int compare_numbers(const Value* ours, const Value* theirs) noexcept nogil:
+cdef int compare_numbers(const Value* ours, const Value* theirs) noexcept nogil:
     """Exact: rounding keeps order, so only a tie between doubles needs the integers, and then both are whole."""
     cdef Number our = number_in(ours), their = number_in(theirs)
     if our.real != their.real or (our.is_real and their.is_real):
@@ -132,7 +144,10 @@ cdef int compare_texts(const Value* ours, const Value* theirs) except -2 nogil:
 
 cdef inline int compare(const Value* ours, const Value* theirs, int* sign) except -1 nogil:
     """Whether two values have an order at all. If so, `sign` is that of ours less theirs."""
-    if is_numeric(ours) and is_numeric(theirs):
+    cdef int64_t our = 0, their = 0
+    if is_small(ours, &our) and is_small(theirs, &their):
+        sign[0] = (our > their) - (our < their)
+    elif is_numeric(ours) and is_numeric(theirs):
         sign[0] = compare_numbers(ours, theirs)
     elif first_byte(ours) == c'"' and first_byte(theirs) == c'"':
         sign[0] = compare_texts(ours, theirs)
@@ -143,8 +158,9 @@ cdef inline int compare(const Value* ours, const Value* theirs, int* sign) excep
 
 cdef inline int is_same(const Value* ours, const Value* theirs) except -1 nogil:
     """Numbers by their worth, and all else by its spelling."""
+    cdef int sign = 0
     if is_numeric(ours):
-        return is_numeric(theirs) and compare_numbers(ours, theirs) == 0
+        return compare(ours, theirs, &sign) and sign == 0
     if ours.size != theirs.size:
         return False
     if ours.form == TEXT and theirs.form == TEXT:
