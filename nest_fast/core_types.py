@@ -43,13 +43,13 @@ class Columns(dict[str, "NDArray[Any]"]):
 class OpenState(NamedTuple):
     """What one knot or bind holds for one key."""
 
-    state: str  # "waiting", "stalled", "open_rendezvous" or "absorbed"
+    state: str  # "waiting", "stalled", "open_rendezvous", "absorbed" or "failed"
     unit: str  # the id of the knot or bind
     key: str | None
     since: int  # offset of the tuple that opened the episode or rendezvous, or was first absorbed
     lacks: tuple[str, ...]  # slots that the condition needs, or scope names that are still empty
-    reason: str  # "condition", "grade", "in_flight", "failed" or "budget" for a clew; else ""
-    times: int  # readiness tuples absorbed; else 1
+    reason: str  # "condition", "grade", "in_flight", "failed" or "budget" for a clew; what a fault dropped; else ""
+    times: int  # readiness tuples absorbed, or faults; else 1
 
 
 class Survey(NamedTuple):
@@ -62,6 +62,7 @@ class Survey(NamedTuple):
     dormant: list[str]  # operator binds that nothing has woken, in order of first registration
     uncollected: int  # `service.failed` facts that no knot accepted
     entries: list[OpenState]  # ordered by `since`, then `unit`, then `state`
+    failed: int = 0  # keys with a `nest.failed` fact
 
 
 class OpenGroup(NamedTuple):

@@ -78,6 +78,11 @@ class PipelineError(NestError, ValueError):
 class Defect(NestError):
     """A fault in the programme, its assembly or its store, as opposed to an expected failure."""
 
+    # Set if it is a fault on one key, which the log records as a `nest.failed` fact with this data.
+    key: str | None = None
+    offset: int | None = None  # of the tuple that could not be handled
+    failure: dict[str, Any] | None = None
+
 
 class UsageError(NestError, RuntimeError):
     """A call that the machine cannot take now: it is already running, or it is closed."""

@@ -21,6 +21,7 @@ from .core_types import (
     Survey,
     WoundFact,
 )
+from .errors import Defect
 
 Emission: TypeAlias = "Mapping[str, Any] | Record"
 StrPath = str | PathLike[str]
@@ -247,6 +248,10 @@ class Claim(Protocol):
 
     @property
     def tuple(self) -> WaveTuple: ...
+    @property
+    def dropped(self) -> bool:
+        """Its wave has since been stopped as a runaway, so it should not be discharged."""
+
     def miscorrelation(self, answer: list[Any]) -> str | None:
         """Why `answer` is not an answer to this tuple, or None."""
 
@@ -267,7 +272,8 @@ class Engine(Protocol):
     """The propagation loop, the topology and the membrane's cursor over one log.
 
     A call made while another runs is a `UsageError`. A call that finds an interrupted run finishes
-    it first. After a defect in propagation, every call that would commit is a `Defect`.
+    it first. A fault in propagation is not raised: it is committed as `nest.failed`, and added to `faults`.
+    Only exhausted memory, or Ctrl-C inside a unit, stops the engine; each call that would commit is then a `Defect`.
     """
 
     # When set to a list, it gains (start, stop) for each batch of two or more seeds or answers,
@@ -279,10 +285,14 @@ class Engine(Protocol):
     @property
     def quiescent(self) -> bool: ...
     @property
+    def faults(self) -> list[Defect]:
+        """One for each new `nest.failed`, with its `key` and `offset`. The caller empties the list."""
+
+    @property
     def stopped(self) -> BaseException | None: ...
     @property
     def pending(self) -> int:
-        """Tuples of a claimed type that `next_claim` has not yet handed out."""
+        """Tuples of a claimed type that `next_claim` has not yet handed out. Some but the first may be dropped."""
 
     def run(self, seeds: Iterable[Emission]) -> LogView:
         """Append all the seeds or none, propagate to quiescence, and return what was committed."""

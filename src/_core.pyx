@@ -20,6 +20,7 @@ from libc.string cimport memchr, memcmp, memcpy, memmove, memset
 from libcpp.algorithm cimport find, lower_bound, sort, unique
 from libcpp.deque cimport deque
 from libcpp.unordered_map cimport unordered_map
+from libcpp.unordered_set cimport unordered_set
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 from posix.mman cimport munmap
@@ -54,6 +55,7 @@ from nest_fast.core_types import (
 )
 from nest_fast.rules.indexing import checked_key, index_in, indexes_from, wanted_keys, wanted_kinds, wanted_types
 from nest_fast.rules.numbers import LongDecimal
+from nest_fast.rules.faults import Failures, is_failure, unit_of
 from nest_fast.rules.processor_laps import ProcessorStations
 from nest_fast.rules.times import TIME_UNITS, parse_time, time_in
 from nest_fast.rules.values import TOO_LARGE, ArrayHandle, ObjectHandle, json_form, plain_value, read_exactly
@@ -113,6 +115,7 @@ include "engine/semantic.pxi"
 include "engine/world.pxi"
 include "engine/descriptors.pxi"
 include "engine/dispatch.pxi"
+include "engine/registrar.pxi"
 include "engine/topology.pxi"
 include "engine/observer.pxi"
 include "engine/survey.pxi"

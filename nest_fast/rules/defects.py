@@ -1,27 +1,40 @@
-"""The wording of what stops an engine, so that both cores say the same."""
+"""The wording of what goes wrong in an engine, so that both cores say the same."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from ..errors import Defect, UsageError
+from ..errors import Defect, EmissionError, UsageError
 from ..limits import MAX_DEPTH, MAX_TUPLE_BYTES
 
 
-def knot_label(knot_id: str) -> str:
-    return f"knot {knot_id!r}"
+class Actor(NamedTuple):
+    """A unit, a processor or a controller, as a `nest.failed` fact and a message name it."""
+
+    member: str
+    id: str | int
+    label: str
 
 
-def descriptor_label(descriptor_id: str) -> str:
-    return f"descriptor {descriptor_id!r}"
+class InvalidRegistration(EmissionError, Defect):
+    """A record that no unit can be built from. Like any refused emission, it is not committed."""
 
 
-def processor_label(index: int) -> str:
-    return f"processor {index}"
+def knot(knot_id: str) -> Actor:
+    return Actor("knotId", knot_id, f"knot {knot_id!r}")
 
 
-def controller_label(fact_type: str) -> str:
-    return f"the controller of {fact_type!r}"
+def descriptor(descriptor_id: str) -> Actor:
+    return Actor("bindId", descriptor_id, f"descriptor {descriptor_id!r}")
+
+
+def processor(index: int) -> Actor:
+    return Actor("processor", index, f"processor {index}")
+
+
+def controller(fact_type: str) -> Actor:
+    return Actor("controller", fact_type, f"the controller of {fact_type!r}")
 
 
 def already_running() -> UsageError:
@@ -39,44 +52,55 @@ def stopped(reason: BaseException) -> Defect:
     return Defect(f"the machine has stopped for good: {str(reason) or type(reason).__name__}")
 
 
-def invalid_registration(offset: int, cause: str) -> Defect:
-    return Defect(f"invalid registration at offset {offset}: {cause}")
+def invalid_registration(index: int, cause: Exception) -> InvalidRegistration:
+    return InvalidRegistration(index, "$.payload", f"invalid registration: {cause}")
 
 
-def callback_failed(label: str, offset: int, error: BaseException) -> Defect:
-    return Defect(f"{label} failed at offset {offset}: {type(error).__name__}: {error}")
+def forged_failure(index: int) -> EmissionError:
+    return EmissionError(index, "$.payload.factType", "only the machine writes nest.failed: choose another type")
 
 
-def runaway(cycle: Sequence[str], loop_limit: int) -> Defect:
-    return Defect(
-        f"runaway wave: {_ring(cycle)} keeps feeding itself. If the loop does end, "
-        f"raise loop_limit (--loop-limit), now {loop_limit}"
+def raised(error: BaseException) -> str:
+    try:
+        return f"{type(error).__name__}: {error}"
+    except Exception:  # its `__str__` is a user's code too
+        return type(error).__name__
+
+
+def runaway(stations: Sequence[Actor], is_ring: bool, loop_limit: int) -> str:
+    what = f"{_route(stations)} keeps multiplying"
+    if is_ring:
+        what = f"{_route([*stations, stations[0]])} keeps feeding itself"
+    return f"runaway wave: {what}. If it does end, raise loop_limit (--loop-limit), now {loop_limit}"
+
+
+def oversized(too_deep: bool, ring: Sequence[Actor]) -> str:
+    """Why a unit cannot derive a tuple that could not be read back."""
+    excess = f"nested deeper than {MAX_DEPTH} levels" if too_deep else f"larger than {MAX_TUPLE_BYTES >> 20} MiB"
+    if not ring:
+        return f"it would commit a tuple {excess}"
+    return (
+        f"runaway wave: {_route([*ring, ring[0]])} keeps feeding itself, and it would commit a tuple {excess}. "
+        "Raising loop_limit (--loop-limit) allows more laps, but not such a tuple"
     )
 
 
-def oversized(label: str, offset: int, too_deep: bool, cycle: Sequence[str]) -> Defect:
-    """`label` would derive, from the tuple at `offset`, one that could not be read back."""
-    excess = f"nested deeper than {MAX_DEPTH} levels" if too_deep else f"larger than {MAX_TUPLE_BYTES >> 20} MiB"
-    message = f"at offset {offset}, {label} would commit a tuple {excess}"
-    if cycle:
-        message = (
-            f"runaway wave: {_ring(cycle)} keeps feeding itself, and {message}. "
-            "Raising loop_limit (--loop-limit) allows more laps, but not such a tuple"
-        )
-    return Defect(message)
-
-
-def not_reproduced(offset: int, found: bytes, derived: bytes | None) -> Defect:
-    """Both are emissions in wire spelling, with no offset and no newline."""
+def not_reproduced(offset: int, found: bytes, derived: bytes | None, faults: Sequence[Defect]) -> Defect:
+    """`found` and `derived` are emissions in wire spelling. `faults` are those that the log does not show."""
     instead = "derives no such tuple" if derived is None else f"derives {_excerpt(derived, found)}"
-    return Defect(
+    if faults and faults[0].failure:
+        instead = f"fails on offset {faults[0].offset}: {faults[0].failure['reason']}"
+    defect = Defect(
         f"this assembly could not have produced the log: offset {offset} holds "
         f"{_excerpt(found, derived or b'')}, where it {instead}"
     )
+    defect.__cause__ = faults[0].__cause__ if faults else None
+    return defect
 
 
-def _ring(cycle: Sequence[str]) -> str:
-    return " -> ".join([*cycle, cycle[0]])
+def _route(stations: Sequence[Actor]) -> str:
+    labels = [station.label for station in stations]
+    return " -> ".join(labels if len(labels) <= 12 else [*labels[:8], "...", *labels[-3:]])
 
 
 def _excerpt(line: bytes, other: bytes, width: int = 240) -> str:

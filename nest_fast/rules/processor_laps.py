@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..limits import PROCESSOR_STAGES
-from .defects import processor_label
+from . import defects
 
 
 class ProcessorStations:
@@ -13,13 +13,14 @@ class ProcessorStations:
     """
 
     def __init__(self, processor_count: int) -> None:
-        self.labels = [processor_label(index) for index in range(processor_count)]  # by station number
+        self.actors = [defects.processor(index) for index in range(processor_count)]  # by station number
         self._stages: list[dict[str, int]] = [{} for _ in range(processor_count)]
 
     def number(self, processor: int, answered: str) -> int:
         """`answered` is a fact's type, or another tuple's kind."""
         stages = self._stages[processor]
         if answered not in stages and len(stages) < PROCESSOR_STAGES:
-            stages[answered] = len(self.labels)
-            self.labels.append(f"{self.labels[processor]} on {answered!r}")
+            stages[answered] = len(self.actors)
+            actor = self.actors[processor]
+            self.actors.append(actor._replace(label=f"{actor.label} on {answered!r}"))
         return stages.get(answered, processor)

@@ -7,6 +7,7 @@ cdef class Census:
     cdef Tape tape
     cdef size_t length  # it describes the log up to here
     cdef Intentions intentions
+    cdef int64_t answered  # the intention that the last tuple answered, or NOWHERE
     cdef vector[size_t] counts  # of facts, by type
     cdef vector[uint32_t] types  # in order of first appearance
     cdef uint32_t only_key  # NULL_KEY before any other, and NO_SYMBOL after a second
@@ -23,7 +24,7 @@ cdef class Census:
                 self.counts[name_of(row)] += 1
             if row.key != NULL_KEY and row.key != self.only_key:
                 self.only_key = row.key if self.only_key == NULL_KEY else NO_SYMBOL
-            self.intentions.enter(self.tape, self.length, row)
+            self.answered = self.intentions.enter(self.tape, self.length, row)
             self.length += 1
         return 0
 

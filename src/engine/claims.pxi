@@ -6,6 +6,10 @@ cdef struct Claimed:
     Account* account  # of its wave, held for as long as an answer may come
 
 
+cdef inline bint is_dropped(const Claimed* claimed) noexcept nogil:
+    return claimed.offset < claimed.account.stopped_at
+
+
 @cython.final
 @cython.no_gc
 @cython.internal
@@ -19,6 +23,10 @@ cdef class Claim:
 
     def __dealloc__(self):
         let_go(&self.claimed.account)
+
+    @property
+    def dropped(self):
+        return is_dropped(&self.claimed)
 
     def miscorrelation(self, list answer):
         """Why `answer` is not an answer to this tuple, or None."""

@@ -11,8 +11,20 @@ cdef class Descriptor(Unit):
         """Act on the readiness in hand."""
         return 0
 
-    cdef str label(self, Turn turn):
-        return defects.descriptor_label(decode_name(turn.names.text(self.name)))
+    cdef object actor(self, Turn turn):
+        return defects.descriptor(decode_name(turn.names.text(self.name)))
+
+    cdef int fail_with(self, Turn turn, str reason, str dropped, const Text* source) except -1:
+        """`source` is the knot whose readiness was too much. If it never resets, each later one would be too."""
+        cdef Knot knot
+        more = {}
+        for unit in turn.units:
+            knot = unit if isinstance(unit, LocalKnot) else None
+            if knot is not None and same_text(turn.names.text(knot.name), source) and not knot.plan.resets:
+                if knot.find_cell(turn) != NULL:
+                    turn.spoiled.push_back(knot.number)
+                    more["clewOf"] = decode_name(source)
+        return turn.fail_as(self.actor(turn), reason, dropped, None, more)
 
 
 @cython.final
@@ -25,6 +37,9 @@ cdef class EmitDescriptor(Descriptor):
         members[0] = Member(TRIGGERED_BY, self.plan.triggered_by)
         members[1] = Member(UNDERSTANDING, turn.body)
         return turn.emit(self, FACT, self.writes, object_over(members, 2), turn.cause)
+
+    cdef int refuse(self, Turn turn, str reason, bint too_deep) except -1:
+        return self.fail_with(turn, reason, "publication", self.plan.interests.knot)
 
 
 @cython.final
@@ -78,16 +93,30 @@ cdef class OperatorBind(Descriptor):
     cdef int project(self, Turn turn, Cell* rendezvous) except -1 nogil:
         cdef size_t count = 5 + (self.plan.schema.form != ABSENT)
         cdef Member* members = new_members(turn.arena, count)
-        self.intentions += 1
         members[0] = Member(BIND_ID, string_value(turn.names.text(self.name)))
         members[1].name = UID
-        turn.mint_uid(self.name, self.intentions, &members[1].value)
+        turn.mint_uid(self.name, self.intentions + 1, &members[1].value)
         members[2] = Member(INSTRUCTION, self.plan.instruction)
         members[3].name = SCOPE
         snapshot_slots(turn.arena, rendezvous, self.plan.slots, self.plan.slot_count, &members[3].value)
         members[4] = Member(SCHEMA, self.plan.schema)
         members[count - 1] = Member(EMIT, self.plan.emit)
-        return turn.emit(self, FACT, turn.name(SERVICE_REQUEST), object_over(members, count), turn.cause)
+        self.intentions += turn.emit(self, FACT, turn.name(SERVICE_REQUEST), object_over(members, count), turn.cause)
+        return 0
+
+    cdef int refuse(self, Turn turn, str reason, bint too_deep) except -1:
+        cdef Value* scope = slots_of(self.find_cell(turn))
+        cdef const Interest* interest
+        cdef size_t at
+        cdef int slot
+        sources = []
+        for at in range(self.plan.interest_count):
+            interest = self.plan.interests + at
+            for slot in {interest.activation_slot, interest.demand_slot} - {NO_SLOT}:
+                extent = scope[slot].depth if too_deep else scope[slot].size
+                sources.append((extent, decode_name(interest.knot), at))
+        turn.spoiled.push_back(self.number)
+        return self.fail_with(turn, reason, "rendezvous", self.plan.interests[<size_t>max(sources)[2]].knot)
 
     cdef int state(self, Cell* cell) noexcept nogil:
         return AT_REST if cell.flags & FIRED else OPEN_RENDEZVOUS

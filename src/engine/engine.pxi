@@ -17,7 +17,9 @@ cdef class Engine:
 
     cdef size_t cursor
     cdef size_t seeds_end
+    cdef size_t answer_end  # no wave is stopped before this, so that an answer is taken whole
     cdef size_t steps  # of this call of `advance`
+    cdef size_t earlier_faults  # the turn's count when that call began
     # A deque allocates when it is made, which only `new` can turn into a MemoryError.
     cdef deque[Cause]* causes  # of the tuples that wait after the seeds
     # Claims are noted as the cursor passes, so the sweep has nothing to do for tuples that nobody claims.
@@ -41,10 +43,11 @@ cdef class Engine:
         self.tape.has_engine = True
         self.cursor = self.tape.base
         self.census = new_census(self.tape, self.tape.tables)
-        self.topology = Topology.__new__(Topology)
-        self.turn = self.topology.turn = Turn.__new__(Turn)
+        self.turn = Turn.__new__(Turn)
         self.turn.start(self.tape, self.tape.names, self.tape.values, self.tape.tables, loop_limit)
-        self.topology.strategies = dict(strategies) if strategies else None
+        self.turn.registrar.strategies = dict(strategies) if strategies else None
+        self.topology = Topology.__new__(Topology)
+        self.topology.start(self.turn)
         self.topology.integrator = integrator
         if processors:
             self.processors = [getattr(processor, "apply", processor) for processor in processors]
@@ -67,6 +70,10 @@ cdef class Engine:
         return self.cursor == self.tape.published()
 
     @property
+    def faults(self):
+        return self.turn.faults
+
+    @property
     def pending(self):
         """Tuples of a claimed type that `next_claim` has not yet handed out."""
         return self.claimed.size()
@@ -78,7 +85,7 @@ cdef class Engine:
         try:
             self.finish_interrupted_run()
             self.commit_seeds(self.stage_seeds(seeds))
-            self.turn.guard.batch_spent = 0
+            self.turn.guard.start_batch()
             self.propagate(None, 0)
             return new_view(self.tape, start, self.tape.length)
         finally:
@@ -89,7 +96,7 @@ cdef class Engine:
         self.enter()
         try:
             self.finish_interrupted_run()
-            return new_feed(self.tape, self.turn.buffer, facts)
+            return self.admitted_feed(facts)
         finally:
             self.leave()
 
@@ -101,7 +108,7 @@ cdef class Engine:
         self.enter()
         try:
             self.finish_interrupted_run()
-            feed.advancing, self.steps = True, 0
+            feed.advancing, self.steps, self.earlier_faults = True, 0, self.turn.fault_count
             self.propagate(feed, steps)
             return self.steps
         finally:
@@ -118,6 +125,7 @@ cdef class Engine:
         claim.tuple = new_tuple(self.tape, self.claimed.front().offset)
         claim.claimed, claim.guard = self.claimed.front(), self.turn.guard
         self.claimed.pop_front()
+        self.pass_dropped_claims()
         return claim
 
     def answer(self, Claim claim not None, emissions):
@@ -197,19 +205,23 @@ cdef class Engine:
             record = programme.tape.row(offset)
             key = self.tape.keys.intern(programme.tape.keys.text(record.key)[0], None)
             self.tape.reach(offset)[0] = renumbered(record, self.turn.name(programme.tape.name(record)), key)
+            if programme.plans[offset] == NULL or self.turn.registrar.strategies is not None:
+                self.turn.registrar.check(self.tape.row(offset), offset, programme.plans[offset])
         self.commit_seeds(programme.tape.length)
         return self.propagate(None, 0)
 
     cdef int replay(self) except -1:
         cdef History history = History(self.topology)
         cdef size_t at
-        self.history, self.seeds_end = history, self.tape.length
+        self.history, self.seeds_end, self.turn.registrar.is_lenient = history, self.tape.length, True
+        self.turn.look_ahead(self.tape.length)
         self.propagate(None, 0)
-        self.history = None
+        self.history, self.turn.registrar.is_lenient = None, False
+        history.finish()
         forget_counts(self.topology)
         for at in range(history.owed.size()):  # what a crash cut off
-            self.tape.reach(self.tape.length + at)[0] = history.owed[0][at].row
-        self.commit_seeds(history.owed.size())
+            self.turn.batch.push_back(history.owed[0][at])
+        self.commit_batch()
         self.propagate(None, 0)
         self.leave()
         return 0
@@ -217,12 +229,21 @@ cdef class Engine:
     cdef inline Py_ssize_t stage_seeds(self, seeds) except -1:
         """Put their rows just past the end of the log. Returns how many."""
         if not isinstance(seeds, Facts):
-            return stage_rows(self.tape, self.turn.buffer, seeds, &self.tape.rows, self.tape.length, self.tape.index)
-        cdef Feed feed = new_feed(self.tape, self.turn.buffer, seeds)
+            return self.turn.stage_rows(seeds)
+        cdef Feed feed = self.admitted_feed(seeds)
         self.tape.set_bulk(feed.stretch.count > BRIEF_ROWS)
         while feed.position < feed.stretch.count:
             feed.take(self.tape.reach(self.tape.length + feed.position))
         return feed.stretch.count
+
+    cdef Feed admitted_feed(self, facts):
+        cdef Mark mark = self.tape.mark()
+        if isinstance(facts, Facts):
+            self.turn.registrar.admit_facts(facts)
+        cdef Feed feed = new_feed(self.tape, self.turn.buffer, facts)
+        if feed.facts is None:
+            self.turn.registrar.admit(&feed.rows, 0, feed.stretch.count, &mark)
+        return feed
 
     cdef inline int commit_seeds(self, size_t count) except -1:
         self.note_batch(count)
@@ -234,8 +255,9 @@ cdef class Engine:
         cdef size_t index
         self.note_batch(count)
         for index in range(count):
-            cause.answer_size = self.tape.payload_size(self.tape.row(self.tape.length + index))
-            self.causes.push_back(cause)
+            self.causes.push_back(answered(cause, self.tape.payload_size(self.tape.row(self.tape.length + index))))
+        if not self.is_overspent(cause.seed):
+            self.answer_end = self.tape.length + count
         self.tape.publish(self.tape.length + count)
         return 0
 
@@ -249,13 +271,8 @@ cdef class Engine:
         cdef Step step = step_of(CONTROLLER_STATION, name_of(claimed))
         cdef Cause cause = through_world(claim.claimed.cause)
         # The knot or bind that made an intention is already on the path, and stands for the round trip.
-        if same_text(self.tape.name(claimed), INFERENCE_REQUEST) or same_text(self.tape.name(claimed), SERVICE_REQUEST):
-            return cause
-        try:
+        if not is_intention(self.tape, claimed):
             self.turn.guard.step(&cause, &step, claimed)
-        except BaseException as error:
-            self.stopped = error
-            raise
         return cause
 
     cdef int propagate(self, Feed feed, size_t most_steps) except -1:
@@ -287,39 +304,96 @@ cdef class Engine:
         cdef size_t _count
         for _count in range(most):
             if self.cursor == self.tape.length:
-                self.turn.guard.free_accounts()
-                if feed is None or self.steps == most_steps or (self.steps and not self.claimed.empty()):
+                if self.history is None:
+                    self.rest()
+                if feed is None or self.steps == most_steps:
+                    return True
+                if self.steps and (not self.claimed.empty() or self.turn.fault_count > self.earlier_faults):
                     return True
                 self.turn.expect(feed.key_ahead(PREFETCH_ROWS), feed.key_ahead(PREFETCH_ROWS // 2))
                 if not feed.take_next(self.tape.reach(self.cursor)):
                     return True
                 self.steps += 1
                 self.seeds_end = self.cursor + 1
-                self.turn.guard.batch_spent = 0
+                self.turn.guard.start_batch()
                 self.tape.publish(self.seeds_end)
             self.propagate_one()
         return False
 
+    cdef inline int rest(self) except -1 nogil:
+        """Between two runs."""
+        self.turn.guard.free_accounts()
+        return 0
+
     cdef inline int propagate_one(self) except -1 nogil:
         cdef bint is_seed = self.cursor < self.seeds_end
-        if is_seed:
-            self.turn.focus(self.cursor, seed_cause(self.cursor))
-        else:
-            self.turn.focus(self.cursor, self.causes.front())
         if self.next_station == 0:
             self.census.reach(self.cursor + 1)
             if self.history is not None:
-                self.history.check(self.cursor)
+                self.focus_on_history()
+            else:
+                self.turn.focus(self.cursor, seed_cause(self.cursor) if is_seed else self.causes.front())
+                self.turn.attend()
+                if not is_seed and self.is_overspent(self.turn.cause.seed):
+                    self.stop_wave()
             self.topology.apply()
             self.commit_batch()
-        if self.processors is not None:
+        if self.processors is not None and not (self.turn.is_skipped or self.turn.is_failure):
             self.apply_processors()
-        if self.has_claims and self.history is None:
+        if self.turn.has_due:
+            self.obey_the_rest()
+        if self.has_claims and self.history is None and not self.turn.is_skipped:
             self.note_claim()
         if not is_seed:
             self.causes.pop_front()
         self.cursor += 1
         return 0
+
+    cdef inline int focus_on_history(self) except -1 nogil:
+        cdef Cause cause
+        if self.history.owed.empty():
+            self.rest()
+            self.turn.guard.start_batch()
+        self.history.check(self.cursor, self.census.answered, &cause)
+        self.turn.focus(self.cursor, cause)
+        self.turn.attend()
+        return self.history.note_intention(self.turn) if is_intention(self.tape, self.turn.row) else 0
+
+    cdef int obey_the_rest(self) except -1 with gil:
+        """The failure of a wave, or of a processor that is no longer there."""
+        self.turn.emit_failures(self.turn.failures.take())
+        return self.commit_batch()
+
+    cdef inline bint is_overspent(self, size_t seed) noexcept nogil:
+        return not self.turn.guard.overspent.empty() and self.turn.guard.overspent.count(seed)
+
+    cdef int stop_wave(self) except -1 with gil:
+        """Drop the tuple in hand, and those of its wave that wait.
+
+        The log is in order of generation, so they are the next few and the last few.
+        """
+        cdef LoopGuard guard = self.turn.guard
+        cdef size_t seed = self.turn.cause.seed, front = 0, back = self.causes.size()
+        if self.turn.is_skipped or self.cursor < self.answer_end:
+            return 0
+        while front < back and self.causes[0][front].seed == seed:
+            front += 1
+        while front < back and self.causes[0][back - 1].seed == seed:
+            back -= 1
+        skipped = [[self.cursor, self.cursor + front], [self.cursor + back, self.tape.length]]
+        cdef Account* account = guard.account(seed)
+        account.stopped_at = self.tape.length
+        guard.overspent.erase(seed)
+        self.pass_dropped_claims()
+        reason = defects.runaway(guard.stations(account), not account.was_echo, guard.limit)
+        more = {"skipped": [span for span in skipped if span[0] < span[1]]}
+        self.turn.fail_as(guard.actor(account.station), reason, "wave", None, more)
+        return self.turn.attend()
+
+    cdef inline void pass_dropped_claims(self) noexcept:
+        while not self.claimed.empty() and is_dropped(&self.claimed.front()):
+            let_go(&self.claimed.front().account)
+            self.claimed.pop_front()
 
     cdef inline int commit_batch(self) except -1 nogil:
         cdef size_t at, count = self.turn.batch.size()
@@ -343,10 +417,14 @@ cdef class Engine:
         tuple_ = new_tuple(self.tape, self.cursor)
         for index in range(max(self.next_station, <size_t>1) - 1, <size_t>len(self.processors)):
             self.next_station = index + 1
+            if self.turn.has_due and self.turn.emit_failures(self.turn.failures.take(defects.processor(index))):
+                self.commit_batch()
+                continue
+            count = 0
             try:
                 count = self.turn.stage(self.processors[index](tuple_))
             except Exception as error:
-                raise defects.callback_failed(defects.processor_label(index), self.cursor, error) from error
+                self.turn.fail_as(defects.processor(index), defects.raised(error), "nothing", error, {})
             except BaseException:
                 self.resumable = True  # Ctrl-C: the next call hands this processor the same tuple
                 raise
@@ -354,7 +432,7 @@ cdef class Engine:
                 station = self.turn.guard.processors.number(index, tuple_.fact_type or tuple_.kind)
                 step = step_of(PROCESSOR_STATION, station)
                 self.turn.attribute(count, &step, &cause)
-                self.commit_batch()
+            self.commit_batch()
         self.next_station = 0
         return 0
 

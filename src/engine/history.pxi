@@ -10,6 +10,7 @@ cdef class History:
     cdef Tape tape
     cdef deque[Derived]* owed  # derived, but not yet seen on the log
     cdef bint deriving  # this run's seeds are over
+    cdef unordered_map[size_t, Claimed] asked  # the open intentions, whose answers carry their waves on
     cdef Buffer ours
     cdef Buffer theirs
 
@@ -22,17 +23,33 @@ cdef class History:
     def __dealloc__(self):
         del self.owed
 
-    cdef inline int check(self, size_t offset) except -1 nogil:
+    cdef void finish(self) noexcept:
+        for entry in self.asked:
+            let_go(&entry.second.account)
+
+    cdef inline int check(self, size_t offset, int64_t answers, Cause* cause) except -1 nogil:
+        """Find the cause of the next tuple, which `answers` the intention at that offset or NOWHERE."""
         cdef const Row* row = self.tape.row(offset)
+        cause[0] = seed_cause(offset)
+        if answers != NOWHERE and self.asked.count(answers):
+            cause[0] = answered(self.asked[answers].cause, self.tape.payload_size(row))
+            let_go(&self.asked[answers].account)
+            self.asked.erase(answers)
         if not self.is_emittable(row):
             self.refuse(offset)
         elif not self.owed.empty() and self.same_rows(&self.owed.front().row, row):
+            cause[0] = self.owed.front().cause
             self.owed.pop_front()
             self.deriving = True
         elif self.owed.empty() and not self.looks_derived(row):
             self.deriving = False
         elif self.deriving or self.looks_derived(row):
             self.refuse(offset)
+        return 0
+
+    cdef inline int note_intention(self, Turn turn) except -1 nogil:
+        cdef Claimed asked = Claimed(turn.offset, turn.cause, turn.guard.hold(turn.cause.seed))
+        self.asked.insert(pair[size_t, Claimed](turn.offset, asked))
         return 0
 
     cdef inline bint is_emittable(self, const Row* row) noexcept nogil:
@@ -51,12 +68,16 @@ cdef class History:
             return False
         return memcmp(spelling(self.ours, &ours.value), spelling(self.theirs, &theirs.value), ours.value.size) == 0
 
-    cdef inline bint looks_derived(self, const Row* row) noexcept nogil:
+    cdef inline bint looks_derived(self, const Row* row) except -1 nogil:
         """Whether it speaks for a registered unit, as only that unit should."""
         cdef const Text* name = self.tape.name(row)
         cdef Route* route
         if kind_of(row) == KNOT_READY:
             route = self.topology.routes.find(name_of(row))
+            if self.topology.refused is not None:  # the log goes on with a knot whose strategy was not given
+                with gil:
+                    if name_of(row) in self.topology.refused:
+                        return True
             return route != NULL and route.knot != 0
         if kind_of(row) != FACT:
             return False
@@ -80,7 +101,8 @@ cdef class History:
 
     cdef int refuse(self, size_t offset) except -1 with gil:
         derived = None if self.owed.empty() else self.tape.line(&self.owed.front().row, -1)
-        raise defects.not_reproduced(offset, self.tape.line(self.tape.row(offset), -1), derived)
+        found = self.tape.line(self.tape.row(offset), -1)
+        raise defects.not_reproduced(offset, found, derived, self.topology.turn.faults)
 
 
 cdef inline const char* spelling(Buffer buffer, const Value* value) except NULL nogil:

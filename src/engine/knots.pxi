@@ -41,10 +41,18 @@ cdef class Knot(Unit):
         """Wind the fact in hand, and test. Returns whether any rule accepted it."""
         return False
 
+    cdef int obey(self, Turn turn) except -1 with gil:
+        """In place of `take`, for a fact on which the log shows a failure. What dropped the clew is not tried again."""
+        if not turn.emit_failures(turn.failures.take(self.actor(turn), "clew")):
+            return self.take(turn)
+        self.drop(turn)
+        return True
+
     cdef int reset(self, Turn turn, Cell* clew) except -1 nogil:
         """What follows readiness."""
         clew.flags |= READY
         if self.plan.resets:
+            self.release(clew)
             turn.cells.close(turn.row.key, clew)
         return 0
 
@@ -164,18 +172,21 @@ cdef class PythonKnot(Knot):
     cdef str knot_id
     cdef Value config
     cdef dict clews  # by key number
+    cdef size_t batch_size  # before it took the fact in hand
 
     cdef object new_clew(self):
         return self.factory(self.knot_id, decode(&self.config))
 
     cdef int take(self, Turn turn) except -1 nogil:
         with gil:
-            return self.take_in_python(turn)
+            return False if turn.is_failure else self.take_in_python(turn)
 
     cdef int take_in_python(self, Turn turn) except -1:
         cdef Cause cause = turn.cause
         cdef Value snapshot = absent()
         cdef size_t count
+        cdef bint accepted = False
+        self.batch_size = turn.batch.size()
         fact = new_tuple(turn.tape, turn.offset)
         try:
             clew = self.clews.get(turn.row.key)
@@ -183,16 +194,33 @@ cdef class PythonKnot(Knot):
                 clew = self.clews[turn.row.key] = self.new_clew()
             if not clew.matches(fact):
                 return False
+            accepted = True
             count = turn.stage(clew.wind(fact))
             ready = bool(clew.test())
             if ready:
                 snapshot = keep_plain(turn.arena, plain_value(clew.understanding(), "$.payload.understanding", 1))
                 clew.reset()
         except Exception as error:
-            raise defects.callback_failed(self.label(turn), turn.offset, error) from error
+            turn.batch.resize(self.batch_size)
+            turn.fail(self, defects.raised(error), "clew" if accepted else "nothing", error)
+            return accepted
         if count or ready:
             turn.attribute(count, &self.step, &cause)
         if ready:
             cause.answer_size = snapshot.size
             turn.emit(self, KNOT_READY, self.name, snapshot, cause)
         return True
+
+    cdef int obey(self, Turn turn) except -1 with gil:
+        if turn.emit_failures(turn.failures.take(self.actor(turn), "nothing")):
+            return False
+        return Knot.obey(self, turn)
+
+    cdef int drop(self, Turn turn) except -1 nogil:
+        with gil:
+            self.clews.pop(turn.row.key, None)
+        return 0
+
+    cdef int refuse(self, Turn turn, str reason, bint too_deep) except -1:
+        turn.batch.resize(self.batch_size)
+        return turn.fail(self, reason, "clew")

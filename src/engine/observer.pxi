@@ -4,7 +4,6 @@
 # differently from the machine that wrote the log, it believes the log.
 
 @cython.final
-@cython.no_gc
 @cython.internal
 cdef class SilentTurn(Turn):
     cdef size_t owed  # readiness that knots have found, and that the log has not yet shown
@@ -17,9 +16,6 @@ cdef class SilentTurn(Turn):
         self.owed += 1
         return 0
 
-    cdef int refuse(self, Unit unit, bint too_deep, size_t seed) except -1 with gil:
-        return 0
-
 
 @cython.final
 @cython.internal
@@ -27,13 +23,17 @@ cdef class FollowedKnot(WorldKnot):
     """Its requests, their answers and its readiness are all on the log, so it only follows them."""
 
     cdef int take(self, Turn turn) except -1 nogil:
+        self.note_request(turn)
+        return WorldKnot.take(self, turn)
+
+    cdef inline int note_request(self, Turn turn) except -1 nogil:
         cdef Value uid = member_of(&turn.body, UID) if self.accepts(turn, self.plan.rule_count) else absent()
         cdef WorldClew* clew
         if is_string(&uid):
             clew = <WorldClew*>self.hold_cell(turn)
             clew.cell.flags, clew.in_flight = HOLDING, uid
             clew.projections += 1
-        return WorldKnot.take(self, turn)
+        return 0
 
     cdef int wind(self, Turn turn, WorldClew* clew, const Winding* winding) except -1 nogil:
         return 0
@@ -45,19 +45,39 @@ cdef class FollowedKnot(WorldKnot):
 @cython.final
 @cython.internal
 cdef class Observer(Topology):
-    cdef int refuse_registration(self, str cause) except -1:
-        return 0
+    cdef int refuse_registration(self, bint is_knot, error) except -1:
+        """It may be of a strategy in Python, so it does replace any earlier unit."""
+        return self.register_knot(NULL) if is_knot else self.register_descriptor(NULL)
 
     cdef Knot new_world_knot(self):
         return FollowedKnot.__new__(FollowedKnot)
 
     cdef inline int observe(self, size_t offset) except -1 nogil:
         self.turn.focus(offset, seed_cause(offset))
+        self.turn.attend()
         cdef Route* route = self.routes.find(name_of(self.turn.row))
         if kind_of(self.turn.row) == KNOT_READY and route != NULL and route.knot:
             self.note_readiness(<Knot>self.unit(route.knot - 1))
+        elif self.turn.is_skipped and kind_of(self.turn.row) == FACT:
+            self.note_dropped_request()
         self.apply()
+        if self.turn.fault_count:
+            self.note_faults()
         self.turn.batch.clear()  # the log holds what was derived
+        return 0
+
+    cdef int note_dropped_request(self) except -1 with gil:
+        for unit in self.units if same_text(self.turn.tape.name(self.turn.row), INFERENCE_REQUEST) else ():
+            if isinstance(unit, FollowedKnot):
+                (<FollowedKnot>unit).note_request(self.turn)
+        return 0
+
+    cdef int note_faults(self) except -1 with gil:
+        """The log was cut or stopped before it could show them."""
+        for fault in self.turn.faults:
+            self.remark(KEY_FAILED, unit_of(fault.failure), fault.failure["dropped"])
+        self.turn.faults.clear()
+        self.turn.fault_count = 0
         return 0
 
     cdef inline int note_readiness(self, Knot knot) except -1 nogil:
@@ -101,10 +121,13 @@ cdef Observer new_observer(Tape tape):
     cdef size_t name
     cdef Observer observer = Observer.__new__(Observer)
     cdef Arena arena = tape.reading_arena()
-    observer.turn = SilentTurn.__new__(SilentTurn)
-    observer.turn.start(tape, new_symbols(arena), arena, arena, 0)
+    cdef Turn turn = SilentTurn.__new__(SilentTurn)
+    turn.start(tape, new_symbols(arena), arena, arena, 0)
+    observer.start(turn)
+    cdef size_t known = tape.published()  # whose names are among these
     for name in range(load_acquire(&tape.name_count)):
-        observer.turn.names.intern(tape.names.text(name)[0], None)
+        turn.names.intern(tape.names.text(name)[0], None)
+    turn.look_ahead(known)
     return observer
 
 

@@ -139,7 +139,8 @@ cdef class SemanticKnot(LocalKnot):
         try:
             state, grade = checked_integration(self.integrator(texts))
         except Exception as error:
-            raise defects.callback_failed(self.label(turn), turn.offset, error) from error
+            turn.fail(self, defects.raised(error), "clew", error)
+            return False
         if not self.passes(grade):
             return False
         self.state_in_hand = keep_plain(turn.arena, state)

@@ -1,7 +1,7 @@
 # What is open in a topology (ruling 18): from live registers, or from those that an observer rebuilds.
 
-cdef tuple STATES = ("absorbed", "open_rendezvous", "stalled", "waiting")
-cdef object ENTRY_ORDER = attrgetter("since", "unit", "state")
+cdef tuple STATES = ("absorbed", "open_rendezvous", "stalled", "waiting", "failed")
+cdef object ENTRY_ORDER = attrgetter("since", "unit", "state", "reason")
 # A session surveys a key at every submission, and a named tuple's own constructor is Python code.
 cdef object new_named = tuple.__new__
 
@@ -18,7 +18,7 @@ cdef bint is_earlier(const OpenCell& ours, const OpenCell& theirs) noexcept nogi
 
 cdef inline int state_of(Topology topology, Cell* cell) noexcept nogil:
     if cell.owner >= ASIDE:
-        return ABSORBED if cell.owner < UNCOLLECTED else AT_REST
+        return (<Unit>topology.unit(cell.owner - ASIDE)).aside_state if cell.owner < UNCOLLECTED else AT_REST
     if cell.generation != (<Unit>topology.unit(cell.owner)).generation:
         return AT_REST
     return (<Unit>topology.unit(cell.owner)).state(cell)
@@ -32,16 +32,19 @@ cdef object survey_of(Topology topology, key, limit):
     cdef vector[Cell*] cells
     cdef bint lists = limit != 0
     cdef Cell* cell
+    cdef size_t faults_before, failed_keys = 0
     cdef int state
     memset(counts, 0, sizeof(counts))
     for number in range(first, turn.cells.count if key is ... else min(first + 1, turn.cells.count)):
         list_cells(turn.cells.of_key(number), &cells)
+        faults_before = counts[<int>KEY_FAILED]
         for cell in cells:
             state = state_of(topology, cell)
             counts[state] += cell.tally if cell.owner >= ASIDE else 1
             uncollected += cell.tally if cell.owner == UNCOLLECTED else 0
             if lists and state != AT_REST:
                 found[state].push_back(OpenCell(cell.since, number, cell))
+        failed_keys += counts[<int>KEY_FAILED] > faults_before
 
     entries = []
     for state in range(AT_REST):
@@ -54,7 +57,7 @@ cdef object survey_of(Topology topology, key, limit):
         if isinstance(unit, OperatorBind) and not (<OperatorBind>unit).woken
     ]
     totals = counts[<int>WAITING], counts[<int>STALLED], counts[<int>OPEN_RENDEZVOUS], counts[<int>ABSORBED]
-    return new_named(Survey, (*totals, dormant, uncollected, entries))
+    return new_named(Survey, (*totals, dormant, uncollected, entries, failed_keys))
 
 
 cdef list in_order(list entries):

@@ -6,12 +6,14 @@ cdef class Topology:
     cdef Routes routes
     cdef list units  # by number, in order of first registration
     cdef Programme programme  # the plans of the first records, or None
-    cdef object strategies  # or None
     cdef object integrator
     cdef bint calls_python
+    cdef dict remarks  # the number of each, by its state, unit and reason; or None
+    cdef set refused  # the names of the registrations that failed; or None
 
-    def __cinit__(self):
-        self.routes, self.units = Routes.__new__(Routes), []
+    cdef int start(self, Turn turn) except -1:
+        self.turn, self.units, self.routes = turn, turn.units, Routes.__new__(Routes)
+        return 0
 
     cdef inline PyObject* unit(self, uint32_t number) noexcept nogil:
         return list_item(<PyObject*>self.units, number)
@@ -27,16 +29,57 @@ cdef class Topology:
     cdef inline int apply(self) except -1 nogil:
         """Take the tuple in hand."""
         cdef int kind = kind_of(self.turn.row)
-        if kind == FACT:
-            return self.dispatch_fact()
-        return self.dispatch_readiness() if kind == KNOT_READY else self.register()
+        if kind < KNOT_READY:
+            return self.register()
+        if kind == FACT and same_text(self.turn.tape.name(self.turn.row), NEST_FAILED) and not self.take_failure():
+            return 0
+        if self.turn.is_skipped:
+            return 0
+        return self.dispatch_fact() if kind == FACT else self.dispatch_readiness()
+
+    cdef bint take_failure(self) except -1 with gil:
+        """Returns whether knots may collect it. If they could collect all, failures might never end."""
+        cdef Turn turn = self.turn
+        failure = decode(&turn.body)
+        if turn.row.tag & WHOLE or not is_failure(failure, turn.offset):
+            return True
+        turn.is_failure = True
+        self.remark(KEY_FAILED, unit_of(failure), failure["dropped"])
+        if failure["dropped"] == "wave":
+            turn.is_skipped = True
+        cdef size_t cause = max(failure["offset"], turn.tape.base)
+        return cause == turn.offset or turn.tape.row(cause).tag != turn.row.tag
+
+    cdef int remark(self, int state, str unit_id, str reason) except -1:
+        """Add one to a tally on the key in hand."""
+        cdef Remark remark
+        if self.remarks is None:
+            self.remarks = {}
+        if (state, unit_id, reason) not in self.remarks:
+            remark = Remark.__new__(Remark)
+            remark.name = self.turn.name(keep_text(self.turn.arena, unit_id))
+            remark.aside_state, remark.text, remark.number = state, reason, len(self.units)
+            self.units.append(remark)
+            self.remarks[state, unit_id, reason] = remark.number
+        self.turn.cells.add_one(self.turn.row.key, ASIDE | self.remarks[state, unit_id, reason], self.turn.offset)
+        return 0
+
+    cdef inline int drop_spoiled(self) except -1 nogil:
+        while not self.turn.spoiled.empty():
+            (<Unit>self.unit(self.turn.spoiled.back())).drop(self.turn)
+            self.turn.spoiled.pop_back()
+        return 0
 
     cdef inline int dispatch_fact(self) except -1 nogil:
         cdef vector[uint32_t]* knots = self.routes.candidates(name_of(self.turn.row), &self.turn.body)
         cdef bint collected = False
         cdef size_t at
         for at in range(knots.size()):
-            collected |= (<Knot>self.unit(knots[0][at])).take(self.turn)
+            if self.turn.has_due:
+                collected |= (<Knot>self.unit(knots[0][at])).obey(self.turn)
+            else:
+                collected |= (<Knot>self.unit(knots[0][at])).take(self.turn)
+            self.drop_spoiled()
         if not collected and same_text(self.turn.tape.name(self.turn.row), SERVICE_FAILED):
             self.turn.cells.add_one(self.turn.row.key, UNCOLLECTED, self.turn.offset)
         return 0
@@ -48,27 +91,36 @@ cdef class Topology:
             return 0
         for at in range(route.subscriptions.size()):
             (<Descriptor>self.unit(route.subscriptions[at].unit)).execute(self.turn, route.subscriptions[at].interest)
+            self.drop_spoiled()
         return 0
 
     cdef int register(self) except -1 with gil:
         cdef Turn turn = self.turn
         cdef bint is_knot = kind_of(turn.row) == KNOT_DEFINED
         cdef const void* plan = NULL
-        if is_knot and self.strategies and self.register_python_knot():
+        name = decode_name(turn.tape.name(turn.row)) if turn.has_due else None
+        if turn.has_due and turn.emit_failures(turn.failures.take(registered(is_knot, name), "registration")):
             return 0
         if self.programme is not None and turn.offset < self.programme.plans.size():
             plan = self.programme.plans[turn.offset]
-        if plan == NULL:
-            try:
-                plan = plan_of(turn.arena, kind_of(turn.row), &turn.body)
-            except InvalidRecord as error:
-                self.refuse_registration(str(error))
+        try:
+            built = turn.registrar.take(turn.row, plan)
+        except InvalidRecord as error:
+            return self.refuse_registration(is_knot, error)
+        if type(built) is PythonKnot:
+            self.install_knot(built)
+            self.calls_python = True
+            return add_in_order(&self.routes.omnivores, (<Knot>built).number)
         if is_knot:
-            return self.register_knot(<const KnotPlan*>plan)
-        return self.register_descriptor(<const DescriptorPlan*>plan)
+            return self.register_knot(<const KnotPlan*><size_t>built)
+        return self.register_descriptor(<const DescriptorPlan*><size_t>built)
 
-    cdef int refuse_registration(self, str cause) except -1:
-        raise defects.invalid_registration(self.turn.offset, cause) from None
+    cdef int refuse_registration(self, bint is_knot, error) except -1:
+        """Only a log of an earlier version can hold one that is invalid."""
+        if is_knot:
+            self.refused = {name_of(self.turn.row), *(self.refused or ())}
+        actor = registered(is_knot, decode_name(self.turn.tape.name(self.turn.row)))
+        return self.turn.fail_as(actor, f"invalid registration: {error}", "registration", error.__cause__, {})
 
     cdef Knot new_world_knot(self):
         return WorldKnot.__new__(WorldKnot)
@@ -76,7 +128,9 @@ cdef class Topology:
     cdef Unit install(self, Unit unit, uint32_t* number_plus_one):
         """Give a unit its place, which is that of any it replaces. Returns that one, or None."""
         cdef Unit replaced = None
-        unit.name = name_of(self.turn.row)
+        unit.name, unit.record = name_of(self.turn.row), self.turn.body
+        self.turn.before_rings = None
+        self.turn.era += 1
         if number_plus_one[0]:
             replaced = self.units[number_plus_one[0] - 1]
             unit.generation = replaced.generation + 1
@@ -116,24 +170,6 @@ cdef class Topology:
             self.routes.watch_fields(knot.fact_types[rule], plan.rules + rule)
         return 0
 
-    cdef bint register_python_knot(self) except -1:
-        cdef Value strategy = member_of(&self.turn.body, STRATEGY)
-        factory = self.strategies.get(decode(&strategy))
-        if factory is None:
-            return False
-        cdef PythonKnot knot = PythonKnot.__new__(PythonKnot)
-        knot.factory = factory
-        knot.knot_id = decode_name(self.turn.tape.name(self.turn.row))
-        knot.config = member_of(&self.turn.body, CONFIG)
-        try:
-            knot.clews = {NULL_KEY: knot.new_clew()}
-        except Exception as error:
-            raise defects.invalid_registration(self.turn.offset, f"{type(error).__name__}: {error}") from error
-        self.install_knot(knot)
-        add_in_order(&self.routes.omnivores, knot.number)
-        self.calls_python = True
-        return True
-
     cdef int register_descriptor(self, const DescriptorPlan* plan) except -1:
         cdef Descriptor descriptor
         cdef size_t at
@@ -156,3 +192,7 @@ cdef class Topology:
                 Subscription(descriptor.number, plan.interests + at)
             )
         return 0
+
+
+cdef object registered(bint is_knot, str unit_id):
+    return defects.knot(unit_id) if is_knot else defects.descriptor(unit_id)

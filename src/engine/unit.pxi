@@ -5,6 +5,7 @@ cdef enum CellState:  # what a survey finds in a cell, in the order of STATES
     OPEN_RENDEZVOUS
     STALLED
     WAITING
+    KEY_FAILED
     AT_REST
 
 
@@ -16,6 +17,8 @@ cdef class Unit:
     cdef uint32_t number  # among the machine's units; one that is registered again keeps it
     cdef uint32_t generation  # how often it has been registered again
     cdef size_t cell_size
+    cdef Value record  # the payload that registered it
+    cdef int aside_state  # the CellState of its tally
 
     cdef inline Cell* find_cell(self, Turn turn) noexcept nogil:
         cdef Cell* cell = turn.cells.find(turn.row.key, self.number)
@@ -32,8 +35,23 @@ cdef class Unit:
         cell.generation, cell.flags = self.generation, HOLDING
         return cell
 
-    cdef str label(self, Turn turn):
-        return defects.knot_label(decode_name(turn.names.text(self.name)))
+    cdef int drop(self, Turn turn) except -1 nogil:
+        """Forget what it holds for the key in hand."""
+        cdef Cell* cell = self.find_cell(turn)
+        if cell != NULL:
+            self.release(cell)
+            turn.cells.close(turn.row.key, cell)
+        return 0
+
+    cdef void release(self, Cell* cell) noexcept nogil:
+        """Give back what a cell holds outside itself."""
+
+    cdef object actor(self, Turn turn):
+        return defects.knot(decode_name(turn.names.text(self.name)))
+
+    cdef int refuse(self, Turn turn, str reason, bint too_deep) except -1:
+        """What it derived is past a limit."""
+        return turn.fail(self, reason, "clew")
 
     cdef int state(self, Cell* cell) noexcept nogil:
         return AT_REST
@@ -44,3 +62,14 @@ cdef class Unit:
     cdef int lacks(self, Cell* cell, vector[const Text*]* names) except -1 nogil:
         """Add the names of the slots that the cell waits for."""
         return 0
+
+
+@cython.final
+@cython.internal
+cdef class Remark(Unit):
+    """No unit, but the owner of a tally that a survey lists, such as the faults of one knot."""
+
+    cdef str text
+
+    cdef str reason(self, Cell* cell):
+        return self.text

@@ -103,10 +103,8 @@ cdef class WorldKnot(Knot):
         turn.emit(self, KNOT_READY, self.name, snapshot, cause)
         return 0 if clew.cell.flags == 0 else self.reset(turn, &clew.cell)  # a fresh one is on no key
 
-    cdef int reset(self, Turn turn, Cell* clew) except -1 nogil:
-        if self.plan.resets:
-            let_go(&(<WorldClew*>clew).queue_account)
-        return Knot.reset(self, turn, clew)
+    cdef void release(self, Cell* cell) noexcept nogil:
+        let_go(&(<WorldClew*>cell).queue_account)
 
     cdef int state(self, Cell* cell) noexcept nogil:
         cdef WorldClew* clew = <WorldClew*>cell

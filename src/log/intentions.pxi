@@ -31,6 +31,11 @@ cdef struct OpenIntention:
     OpenIntention* newer[3]  # by Ring; NULL for the newest
 
 
+cdef inline bint is_intention(Tape tape, const Row* row) noexcept nogil:
+    cdef const Text* name = tape.name(row)
+    return kind_of(row) == FACT and (same_text(name, INFERENCE_REQUEST) or same_text(name, SERVICE_REQUEST))
+
+
 cdef inline Part part_played(const Row* row, const Text* name, bint sees_answers) noexcept nogil:
     """Without `sees_answers`, publications and what was sown are passed over, which spares a look into each fact."""
     cdef Part part = Part(UNRELATED, row.key, Text(NULL, 0, 0), Text(NULL, 0, 0))

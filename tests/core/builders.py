@@ -1,6 +1,7 @@
 """Short ways to write emissions, and to read a log back."""
 
 import json
+import re
 
 from nest_fast.core_types import LineFormat
 from nest_fast.rules.envelope import fact
@@ -78,6 +79,16 @@ def fed(core, *emissions, **options):
     for emission in emissions:
         engine.run([emission])
     return engine
+
+
+def the_fault(engine, pattern=""):
+    """The one fault that the engine has reported, which is then forgotten."""
+    (fault,) = engine.faults
+    engine.faults.clear()
+    assert re.search(pattern, str(fault)), fault
+    assert engine.log.select(fact_type="nest.failed")[-1].data == fault.failure
+    assert engine.stopped is None and engine.quiescent
+    return fault
 
 
 def understandings(log):

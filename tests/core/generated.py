@@ -5,7 +5,7 @@ import operator
 
 from hypothesis import strategies as st
 
-from nest_fast.limits import MAX_INTEGER, MIN_INTEGER
+from nest_fast.limits import MAX_DEPTH, MAX_INTEGER, MIN_INTEGER
 from nest_fast.rules.envelope import fact
 from nest_fast.rules.numbers import read_decimal
 from nest_fast.rules.values import is_number, spell
@@ -203,6 +203,12 @@ PICKY_KNOTS = st.builds(
     st.lists(_PICKY_RULES, min_size=1, max_size=3),
 )
 FACTS = st.builds(fact, st.sampled_from(INPUTS), _DATA, KEYS)
+_DEEP_FACTS = st.builds(
+    lambda fact_type, less, key: fact(fact_type, {"x": builders.nested(MAX_DEPTH - less)}, key),
+    st.sampled_from(INPUTS),
+    st.integers(2, 6),
+    KEYS,
+)
 _WINDING_UIDS = st.builds("{}#{}".format, KNOTS, st.integers(1, 2))
 _SERVICE_UIDS = st.builds("{}#1".format, BINDS)
 _STAMPS = {"knotId": KNOTS, "bindId": BINDS, "uid": _WINDING_UIDS | _SERVICE_UIDS, "emittedBy": _SERVICE_UIDS}
@@ -216,7 +222,9 @@ _FORGERIES = st.one_of(
         KEYS,
     ),
 )
-EMISSIONS = _weighted((120, FACTS), (20, _FORGERIES), (6, KNOT_RECORDS), (6, DESCRIPTOR_RECORDS), (1, _INVALID_RECORDS))
+EMISSIONS = _weighted(
+    (120, FACTS), (4, _DEEP_FACTS), (20, _FORGERIES), (6, KNOT_RECORDS), (6, DESCRIPTOR_RECORDS), (1, _INVALID_RECORDS)
+)
 
 
 @st.composite
@@ -228,15 +236,19 @@ def programmes(draw):
 
 
 _ANSWERS = st.sampled_from(["good", "good", "good", "failed", "stale", "twice", "sown", "elsewhere", "none"])
-STEPS = st.lists(
-    _weighted(
-        (3, st.tuples(st.just("run"), st.lists(EMISSIONS, min_size=1, max_size=3))),
-        (2, st.tuples(st.just("feed"), st.lists(EMISSIONS, min_size=1, max_size=4))),
+
+
+def _steps(emissions):
+    step = _weighted(
+        (3, st.tuples(st.just("run"), st.lists(emissions, min_size=1, max_size=3))),
+        (2, st.tuples(st.just("feed"), st.lists(emissions, min_size=1, max_size=4))),
         (4, st.tuples(st.just("answer"), st.integers(0, 3), _ANSWERS, GRADES)),
-    ),
-    min_size=10,
-    max_size=25,
-)
+    )
+    return st.lists(step, min_size=10, max_size=25)
+
+
+STEPS = _steps(EMISSIONS)
+HONEST_STEPS = _steps(_weighted((20, FACTS), (1, _DEEP_FACTS)))  # no seed speaks for a unit
 
 
 @st.composite

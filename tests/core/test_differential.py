@@ -30,6 +30,8 @@ unshrunk = settings(phases=[Phase.generate])
 
 
 def count_texts(texts):
+    if "" in texts:
+        raise ValueError("an empty text")
     return {"state": "|".join(texts), "grade": len(texts) / 4}
 
 
@@ -37,11 +39,16 @@ def echo_out(tuple_):
     return [fact("b", {"x": tuple_.data.get("understanding")}, tuple_.key)] if tuple_.fact_type == "out" else None
 
 
+def dislike_b(tuple_):
+    if tuple_.fact_type == "b" and tuple_.data:
+        raise KeyError(tuple_.key)
+
+
 ASSEMBLIES = st.fixed_dictionaries(
     {
         "strategies": st.just({"pairs": Pairs}),
         "integrator": st.sampled_from([None, None, count_texts]),
-        "processors": st.sampled_from([(), (), (echo_out,)]),
+        "processors": st.sampled_from([(), (), (echo_out,), (dislike_b, echo_out)]),
         "claims": st.sampled_from([INTENTIONS, INTENTIONS, (*INTENTIONS, "out")]),
         "loop_limit": st.sampled_from([500, 120, 3]),
     }
@@ -113,9 +120,8 @@ def play(engine, steps):
         elif action != "answer":
             yield outcome(engine.run, *arguments) if action == "run" else outcome(feed, engine, *arguments)
         assume(engine.log.wire_size < 1 << 20)  # snapshots that double would take minutes to take apart
-        yield engine.log[start:].to_jsonl(), engine.batches, engine.stopped is None
-        if engine.stopped is not None:
-            return
+        yield engine.log[start:].to_jsonl(), engine.batches, [(each.key, str(each)) for each in engine.faults]
+        engine.faults.clear()
         yield engine.pending, engine.survey(), engine.survey(key="k", limit=1), engine.rule_counts()
         unanswered = list(engine.log.correlate().unanswered)
         assert engine.unanswered() == unanswered
@@ -187,6 +193,22 @@ def test_programmes(agree, programme, assembly, steps):
         yield from readings(reread(core, engine.log.to_jsonl()))
 
     agree(observe)
+
+
+@unshrunk
+@given(generated.programmes(), ASSEMBLIES, generated.HONEST_STEPS, st.randoms(use_true_random=True))
+def test_every_log_resumes_from_any_cut_and_an_observer_sees_what_the_engine_holds(
+    core, programme, assembly, steps, random
+):
+    engine = core.Engine(core.Programme(programme), **assembly)
+    list(play(engine, steps))
+    other_limit = {**assembly, "loop_limit": random.choice([0, 10**6])}
+    whole = core.Engine(history=reread(core, engine.log.to_jsonl()), **other_limit)
+    assert (whole.log == engine.log, whole.faults, whole.survey()) == (True, [], engine.survey())
+    if assembly["integrator"] is None and b'"pairs"' not in engine.log.to_jsonl():
+        assert engine.log.survey() == engine.survey()
+    cut = core.Engine(history=reread(core, engine.log[: random.randrange(len(engine.log))].to_jsonl()), **assembly)
+    assert core.Engine(history=reread(core, cut.log.to_jsonl()), **other_limit).log == cut.log
 
 
 @unshrunk

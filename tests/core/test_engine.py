@@ -6,9 +6,9 @@ import types
 
 import pytest
 
-from nest_fast.errors import Defect, EmissionError, UsageError
+from nest_fast.errors import EmissionError, UsageError
 from nest_fast.rules.envelope import fact
-from tests.core.builders import data_of, emit, gate, knot, rule
+from tests.core.builders import data_of, emit, gate, rule, the_fault
 
 
 def names(log):
@@ -132,22 +132,12 @@ def test_a_reader_sees_only_whole_batches_of_a_running_engine(core):
         (lambda _: 3, EmissionError),
     ],
 )
-def test_a_failing_processor_stops_the_engine_for_good(core, processor, cause):
-    engine = core.Engine(processors=[echo("a", "kept"), processor])
-    with pytest.raises(Defect, match=f"processor 1 failed at offset 0: {cause.__name__}") as caught:
-        engine.run([fact("a")])
-    assert isinstance(caught.value.__cause__, cause)
-    assert engine.stopped is caught.value
-    with pytest.raises(Defect, match="stopped for good: processor 1 failed"):
-        engine.run([])
-    assert names(engine.log) == ["a", "kept"]
-
-
-def test_an_invalid_registration_stops_the_engine_and_stays_on_the_log(core):
-    engine = core.Engine()
-    with pytest.raises(Defect, match="offset 1: knot 'k': unknown strategy 'magic'"):
-        engine.run([gate("g", "a"), knot("k", "magic", {}), fact("a")])
-    assert (len(engine.log), engine.quiescent) == (3, False)
+def test_a_failing_processor_commits_nothing_of_its_own_and_spares_the_others(core, processor, cause):
+    engine = core.Engine(processors=[echo("a", "kept"), lambda seen: seen.key and processor(seen), echo("a", "too")])
+    engine.run([fact("a", key="k")])
+    fault = the_fault(engine, f"processor 1 failed at offset 0: {cause.__name__}")
+    assert (fault.key, fault.offset, type(fault.__cause__)) == ("k", 0, cause)
+    assert names(engine.log) == ["a", "kept", "nest.failed", "too"]
 
 
 def test_an_interrupted_processor_gets_its_tuple_again_and_no_other_does(core):

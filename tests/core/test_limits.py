@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from nest_fast.errors import Defect, EmissionError
+from nest_fast.errors import EmissionError
 from nest_fast.limits import MAX_DEPTH, MAX_TUPLE_BYTES
 from nest_fast.rules.envelope import fact
-from tests.core.builders import emit, fed, gate, nested, reread, rule, say, semantic
+from tests.core.builders import emit, fed, gate, nested, reread, rule, say, semantic, the_fault
 
 
 def test_the_deepest_payload_reads_back_and_one_deeper_is_refused(core):
@@ -21,8 +21,8 @@ def test_the_deepest_payload_reads_back_and_one_deeper_is_refused(core):
 
 def test_a_tuple_that_would_be_derived_too_deep_is_a_defect(core):
     engine = fed(core, gate("g", "t"), emit("e", "g", "out"), fact("t", {"v": nested(MAX_DEPTH - 4)}))
-    with pytest.raises(Defect, match=r"^at offset 6, descriptor 'e' would commit a tuple nested deeper"):
-        engine.run([fact("t", {"v": nested(MAX_DEPTH - 3)})])
+    engine.run([fact("t", {"v": nested(MAX_DEPTH - 3)})])
+    the_fault(engine, r"^descriptor 'e' failed at offset 6: it would commit a tuple nested deeper")
     assert reread(core, engine.log.to_jsonl()) == engine.log
 
 
@@ -59,8 +59,8 @@ def test_snapshots_cannot_multiply_past_the_size_limit(core):
     for stage in range(4):
         copies = [rule(f"s{index}", f"t{stage}") for index in range(200)]
         engine.run([gate(f"g{stage}", *copies), emit(f"e{stage}", f"g{stage}", f"t{stage + 1}")])
-    with pytest.raises(Defect, match="knot 'g2' would commit a tuple larger than 64 MiB"):
-        engine.run([fact("t0")])
+    engine.run([fact("t0")])
+    the_fault(engine, "knot 'g2' failed .* would commit a tuple larger than 64 MiB")
 
 
 @pytest.mark.parametrize(

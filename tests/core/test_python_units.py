@@ -4,7 +4,7 @@ import pytest
 
 from nest_fast.errors import Defect
 from nest_fast.rules.envelope import fact
-from tests.core.builders import Pairs, fed, gate, knot, rule, say, semantic, understandings
+from tests.core.builders import Pairs, fed, gate, knot, rule, say, semantic, the_fault, understandings
 
 PAIRS = knot("p", "pairs", {"match": "a"})
 
@@ -30,7 +30,7 @@ def test_a_strategy_can_take_a_bundled_name_and_keeps_its_place_among_knots(core
 
 
 def test_a_strategy_that_refuses_its_config_makes_the_registration_invalid(core):
-    with pytest.raises(Defect, match="invalid registration at offset 0: KeyError: 'size'"):
+    with pytest.raises(Defect, match="invalid registration: KeyError: 'size'"):
         fed(core, PAIRS, strategies={"pairs": lambda knot_id, config: config["size"]})
 
 
@@ -45,12 +45,12 @@ def test_a_strategy_that_refuses_its_config_makes_the_registration_invalid(core)
         ("understanding", lambda _: {"at": {1}}, r"Refusal: \$.payload.understanding.at"),
     ],
 )
-def test_a_failing_strategy_drops_the_topologys_whole_batch(core, method, body, cause):
+def test_a_failing_strategy_commits_nothing_of_its_own_and_spares_other_knots(core, method, body, cause):
     engine = core.Engine(strategies={"pairs": type("Broken", (Pairs,), {"test": lambda _: True, method: body})})
-    with pytest.raises(Defect, match=f"knot 'p' failed at offset 2: {cause}"):
-        engine.run([gate("g", "a"), PAIRS, fact("a")])
-    assert len(engine.log) == 3
-    assert engine.stopped is not None
+    engine.run([gate("g", "a"), knot("p", "pairs", {"match": "a", "writes": "w"}), gate("h", "a"), fact("a")])
+    fault = the_fault(engine, f"knot 'p' failed at offset 3: {cause}")
+    assert fault.failure["dropped"] == ("nothing" if method == "matches" else "clew")
+    assert [each.fact_type or each.payload["knotId"] for each in engine.log[4:]] == ["g", "nest.failed", "h"]
 
 
 def test_an_interrupt_inside_the_topology_stops_the_engine(core):
@@ -86,5 +86,4 @@ def test_an_integrators_grade_is_clamped(core, grade, kept):
     [None, {"state": ""}, {"state": 1, "grade": 1}, {"state": "", "grade": True}, {"state": "", "grade": float("nan")}],
 )
 def test_an_unusable_integration_is_a_defect(core, result):
-    with pytest.raises(Defect, match="knot 'c' failed at offset 1"):
-        fed(core, semantic("c"), say("x"), integrator=lambda _: result)
+    the_fault(fed(core, semantic("c"), say("x"), integrator=lambda _: result), "knot 'c' failed at offset 1")

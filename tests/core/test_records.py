@@ -1,10 +1,10 @@
-"""A registration that no unit can be built from is a defect that names the place."""
+"""A registration that no unit can be built from is refused, with the place."""
 
 import re
 
 import pytest
 
-from nest_fast.errors import Defect
+from nest_fast.errors import EmissionError
 from nest_fast.limits import MAX_UNIT_PARTS
 from tests.core.builders import bind, descriptor, emit, gate, knot, rule, semantic, world
 
@@ -43,5 +43,7 @@ TOO_MANY = [f"s{index}" for index in range(MAX_UNIT_PARTS + 1)]
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_an_invalid_record(core, record, cause):
-    with pytest.raises(Defect, match=f"invalid registration at offset 0: .* 'k': .*{re.escape(cause)}"):
-        core.Engine().run([record])
+    engine = core.Engine()
+    with pytest.raises(EmissionError, match=f"emission 1 .*invalid registration: .* 'k': .*{re.escape(cause)}"):
+        engine.run([gate("g", "a"), record])
+    assert len(engine.log) == 0

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nest_fast.errors import Defect
+from nest_fast.limits import BATCH_LAPS_FACTOR, FREE_LAPS
 from nest_fast.rules.envelope import fact
 from tests.core.builders import (
     INTENTIONS,
@@ -13,10 +13,12 @@ from tests.core.builders import (
     fed,
     gate,
     knot,
+    reread,
     response,
     rule,
     say,
     semantic,
+    the_fault,
     world,
 )
 
@@ -50,56 +52,97 @@ def canvas(**options):
 )
 def test_a_closed_loop_is_a_defect_that_names_its_knots(core, records, cycle):
     engine = fed(core, *records)
-    with pytest.raises(Defect, match=f"{cycle}.*loop_limit"):
-        engine.run([fact("a")])
+    engine.run([fact("a")])
+    the_fault(engine, f"{cycle}.*loop_limit")
     assert len(engine.log) < 10_000
-    assert engine.stopped is not None
 
 
 def test_the_branches_of_a_ring_that_fans_out_share_one_allowance(core):
     ring = [record for stage in range(10) for record in relay(f"g{stage}", f"t{stage}", *[f"t{(stage + 1) % 10}"] * 2)]
     engine = fed(core, *ring)
-    with pytest.raises(Defect, match="knot 'g0' -> knot 'g1'"):
-        engine.run([fact("t0")])
+    engine.run([fact("t0")])
+    the_fault(engine, "knot 'g0' -> knot 'g1'")
     assert len(engine.log) < 4000
 
 
 def test_earlier_seeds_buy_a_loop_no_more_laps(core):
     def overrun(honest):
         engine = fed(core, *relay("g", "a", "a"), *relay("h", "b", "c"))
-        with pytest.raises(Defect, match="runaway"):
-            engine.run([fact("b")] * honest + [fact("a")])
+        engine.run([fact("b")] * honest + [fact("a")])
+        the_fault(engine, "runaway")
         return len(engine.log.select(fact_type="a"))
 
     assert overrun(0) == overrun(3000) == 102
 
 
-def test_many_looping_seeds_share_one_allowance(core):
-    engine = fed(core, *relay("g", "a", "a"))
-    with pytest.raises(Defect, match="runaway"):
-        engine.run([fact("a", key=str(key)) for key in range(1000)])
+def test_many_looping_seeds_share_one_allowance_and_each_key_fails_once(core):
+    engine = fed(core, *relay("g", "a", "a"), *relay("h", "b", "c"))
+    engine.run([fact("a", key=str(key)) for key in range(1000)] + [fact("b", key="sound")])
     assert len(engine.log) < 20_000
+    assert sorted(int(fault.key) for fault in engine.faults) == [*range(1000)]
+    assert [each.key for each in engine.log.select(fact_type="c")] == ["sound"]
+
+
+def test_the_laps_of_one_call_are_bounded_even_within_each_seeds_share(core):
+    engine = core.Engine(claims=["ping"], loop_limit=250)
+    engine.run([fact("ping", key=str(key)) for key in range(10_000)])
+    answer_all(engine, lambda ping: [fact("ping", key=ping.key)])
+    assert len(engine.faults) == 10_000
+    assert engine.log.count_types()["ping"] <= 10_000 * (2 + FREE_LAPS + 1) + 250 * BATCH_LAPS_FACTOR
+
+
+def doubling(stages, closed=True):
+    targets = [f"t{(stage + 1) % stages if closed else stage + 1}" for stage in range(stages)]
+    return [record for stage in range(stages) for record in relay(f"g{stage}", f"t{stage}", *[targets[stage]] * 2)]
+
+
+def test_a_ring_that_doubles_at_each_stage_is_stopped_before_its_first_lap(core):
+    engine = fed(core, *doubling(60), loop_limit=1000)
+    engine.run([fact("t0", key="k")])
+    the_fault(engine, "knot 'g0' -> knot 'g1' -> .* keeps multiplying")
+    assert len(engine.log) < 10_000
+    assert (
+        len(fed(core, *doubling(11, closed=False), loop_limit=1000).run([fact("t0")]).select(fact_type="t11")) == 2048
+    )
+
+
+def test_what_python_code_hands_a_ring_is_no_echo(core):
+    lines = lambda seen: [fact("t0", {"absent": 1})] * 500 * (seen.fact_type == "file")  # noqa: E731
+    ring = gate("g", rule("x", "t0", field="absent")), emit("e", "g", "t0")
+    assert fed(core, *ring, fact("file"), processors=[lines], loop_limit=10).faults == []
+
+
+def test_a_stopped_wave_starts_none_of_the_claims_that_it_left(core):
+    engine = fed(core, fact("ping"), fact("other"), claims=["ping"], loop_limit=50)
+    held = engine.next_claim()
+    engine.answer(held, [fact("ping")] * 2)
+    answer_all(engine, lambda ping: [fact("ping")] * 2)
+    the_fault(engine, "runaway")
+    assert (engine.log.count_types()["ping"], engine.pending, held.dropped) == (105, 0, True)
+
+
+@pytest.mark.parametrize("limit", [0, 10**9])
+def test_a_replay_obeys_the_stop_whatever_its_own_limit(core, limit):
+    engine = fed(core, *relay("g", "a", "a", "a", "b"), gate("half", "b", "c"), *relay("h", "x", "y"))
+    engine.run([fact("a", key="k"), fact("x", key="k"), fact("a", key="j")])
+    resumed = core.Engine(history=reread(core, engine.log.to_jsonl()), loop_limit=limit)
+    assert (resumed.log == engine.log, resumed.faults, len(engine.faults)) == (True, [], 2)
+    assert resumed.survey() == engine.survey() == engine.log.survey()
 
 
 def test_a_loop_through_inference_is_stopped(core):
     engine = fed(core, world("c"), emit("e", "c", "say"), say("x"), claims=INTENTIONS, loop_limit=200)
-    with pytest.raises(Defect, match="knot 'c' -> knot 'c'"):
-        answer_all(engine, graded(1))
-    assert len(engine.log.select(fact_type="inference.request")) == 201
-
-
-def test_a_loop_through_the_stub_stops_the_machine_and_leaves_a_sound_log(nest):
-    machine = nest.Machine(controllers=[nest.InferenceStub()], loop_limit=100)
-    with pytest.raises(Defect, match="knot 'c' -> knot 'c'"):
-        machine.settle([world("c", threshold=0), emit("e", "c", "say"), emit("f", "c", "say"), say("x")])
-    with pytest.raises(Defect, match="stopped for good"):
-        machine.settle([say("y")])
-    assert machine.log.correlate().faults == []
+    answer_all(engine, graded(1))
+    the_fault(engine, "knot 'c' -> knot 'c'")
+    assert len(engine.log.select(fact_type="inference.request")) == 202  # the last is never claimed
+    assert len(engine.log.select(fact_type="inference.response")) == 201
 
 
 def test_an_unbudgeted_canvas_is_stopped_and_a_budgeted_one_is_not(core):
-    with pytest.raises(Defect, match="runaway"):
-        answer_all(fed(core, *canvas(), say("x"), claims=INTENTIONS, loop_limit=50), graded(0))
+    engine = fed(core, *canvas(), say("x"), claims=INTENTIONS, loop_limit=50)
+    answer_all(engine, graded(0))
+    the_fault(engine, "runaway")
+    assert engine.log.correlate().faults == []
     engine = fed(core, *canvas(budget=200), say("x"), claims=INTENTIONS, loop_limit=50)
     answer_all(engine, graded(0))
     assert engine.log.count_types()["inference.request"] == 600
@@ -107,23 +150,24 @@ def test_an_unbudgeted_canvas_is_stopped_and_a_budgeted_one_is_not(core):
 
 def test_a_loop_that_sows_its_own_bind_again_is_stopped(core):
     engine = fed(core, gate("g", "a"), bind("op", "g"), fact("a"), claims=INTENTIONS, loop_limit=50)
-    with pytest.raises(Defect, match="knot 'g' -> knot 'g'"):
-        answer_all(engine, lambda request: [bind("op", "g"), fact("a")])
+    answer_all(engine, lambda request: [bind("op", "g"), fact("a")])
+    the_fault(engine, "knot 'g' -> knot 'g'")
 
 
-def test_a_controller_that_feeds_itself_is_stopped_and_its_last_answer_is_not_committed(core):
+def test_a_controller_that_feeds_itself_is_stopped(core):
     engine = fed(core, fact("ping"), claims=["ping"], loop_limit=50)
-    with pytest.raises(Defect, match="the controller of 'ping' -> "):
-        answer_all(engine, lambda ping: [fact("ping")])
-    assert (len(engine.log), engine.stopped is None) == (52, False)
+    answer_all(engine, lambda ping: [fact("ping")])
+    the_fault(engine, "the controller of 'ping' -> ")
+    assert engine.log.count_types() == {"ping": 53, "nest.failed": 1}
 
 
 def test_python_code_that_feeds_itself_is_stopped(core):
-    with pytest.raises(Defect, match="processor 0 on 'a' -> processor 0 on 'a'"):
-        fed(core, fact("a"), processors=[lambda _: [fact("a")] * 2], loop_limit=50)
+    the_fault(
+        fed(core, fact("a"), processors=[lambda _: [fact("a")] * 2], loop_limit=50),
+        "processor 0 on 'a' -> processor 0 on 'a'",
+    )
     records = knot("p", "pairs", {"match": "a", "writes": "a"}), emit("e", "p", "a")
-    with pytest.raises(Defect, match="knot 'p' -> knot 'p'"):
-        fed(core, *records, fact("a"), strategies={"pairs": Pairs}, loop_limit=50)
+    the_fault(fed(core, *records, fact("a"), strategies={"pairs": Pairs}, loop_limit=50), "knot 'p' -> knot 'p'")
 
 
 def test_the_stages_of_one_processor_are_not_laps(core):
@@ -134,8 +178,10 @@ def test_the_stages_of_one_processor_are_not_laps(core):
 
 
 def test_a_processor_that_keeps_inventing_types_is_stopped(core):
-    with pytest.raises(Defect, match="processor 0 -> processor 0 keeps"):
-        fed(core, fact("a"), processors=[lambda seen: [fact(seen.fact_type + ".seen")] * 2], loop_limit=50)
+    the_fault(
+        fed(core, fact("a"), processors=[lambda seen: [fact(seen.fact_type + ".seen")] * 2], loop_limit=50),
+        "processor 0 -> processor 0 keeps",
+    )
 
 
 @pytest.mark.parametrize("source", ["controller", "integrator", "strategy", "processor"])
@@ -158,9 +204,9 @@ def test_a_lap_pays_for_a_large_answer_that_a_small_fact_hides(core, source):
     }[source]
     # The laps are counted at `entry`, which sees only what `shrink` makes of the answer.
     engine = fed(core, *relay("entry", "go", "a"), *records, *relay("shrink", "b", "go"), loop_limit=100, **options)
-    with pytest.raises(Defect, match="knot 'entry' -> "):
-        engine.run([fact("go")])
-        answer_all(engine, lambda request: [response(request.data["uid"], 1, state=large)])
+    engine.run([fact("go")])
+    answer_all(engine, lambda request: [response(request.data["uid"], 1, state=large)])
+    the_fault(engine, "knot 'entry' -> ")
     assert len(engine.log.select(fact_type="b")) == 11
 
 
@@ -184,8 +230,7 @@ def test_a_loop_that_ends_needs_only_a_limit_that_covers_it(core):
         return [fact("n", {"n": tuple_.data["n"] - 1})] if tuple_.data["n"] else None
 
     assert len(fed(core, fact("n", {"n": 101}), processors=[count_down], loop_limit=100).log) == 102
-    with pytest.raises(Defect, match="now 99"):
-        fed(core, fact("n", {"n": 101}), processors=[count_down], loop_limit=99)
+    the_fault(fed(core, fact("n", {"n": 101}), processors=[count_down], loop_limit=99), "now 99")
     many = core.Engine(processors=[count_down], loop_limit=100).run([fact("n", {"n": 5})] * 2000)
     assert len(many) == 12_000
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 Key = str | None
-Owner = tuple[str, str]  # a sort, such as "knot" or "absorbed", and the id of a unit
+Owner = tuple[str, ...]  # a sort, such as "knot" or "absorbed"; the id of a unit; and for some tallies a reason
 CellState = tuple[str, tuple[str, ...], str]  # the state, lacks and reason of an `OpenState`
 
 

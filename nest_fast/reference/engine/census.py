@@ -11,6 +11,7 @@ class Census:
     def __init__(self, tape: Tape) -> None:
         self.length = tape.base  # it describes the log up to here
         self.intentions = Intentions()
+        self.answered: int | None = None  # the intention that the last tuple answered
         self._tape = tape
         self._types: Counter[str] = Counter()
         self._keys: set[str] = set()  # the first two
@@ -22,7 +23,7 @@ class Census:
                 self._types[row.fact_type] += 1
             if row.key is not None and len(self._keys) < 2:
                 self._keys.add(row.key)
-            self.intentions.enter(self.length, row)
+            self.answered = self.intentions.enter(self.length, row)
             self.length += 1
 
     def counters(self) -> Counters:

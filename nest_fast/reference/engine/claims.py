@@ -15,5 +15,9 @@ class Claim:
         self.tuple = WaveTuple(row, offset)
         self._row, self._cause = row, cause
 
+    @property
+    def dropped(self) -> bool:
+        return self.tuple.offset < self._cause.account.stopped_at
+
     def miscorrelation(self, answer: list[Any]) -> str | None:
         return miscorrelation(self.tuple, answer)

@@ -5,8 +5,9 @@ from typing import Any
 from ...rules.records import EmitSpec, OperatorSpec, rejection
 from ...rules.values import is_number
 from ..json.decoder import plain
-from ..json.values import member, share
+from ..json.values import measure, member, share
 from .cells import Cell, CellState
+from .knots import LocalKnot
 from .turn import Turn
 from .unit import Unit
 
@@ -21,6 +22,14 @@ class Descriptor(Unit):
     def execute(self, turn: Turn, knot_id: str, understanding: Any) -> None:
         """Act on the readiness in hand."""
 
+    def fail_with(self, turn: Turn, reason: str, dropped: str, source: str) -> None:
+        """`source` is the knot whose readiness was too much. If it never resets, each later one would be too."""
+        knot, more = turn.knots.get(source), {}
+        if isinstance(knot, LocalKnot) and not knot.spec.resets and knot.find_cell(turn):
+            turn.spoiled.append(knot)
+            more["clewOf"] = source
+        turn.fail_as(self.actor, reason, dropped, None, more)
+
 
 class EmitDescriptor(Descriptor):
     spec: EmitSpec
@@ -28,7 +37,10 @@ class EmitDescriptor(Descriptor):
     def execute(self, turn: Turn, knot_id: str, understanding: Any) -> None:
         if knot_id == self.spec.knot:
             data = {"triggeredBy": [knot_id], "understanding": understanding}
-            turn.emit_fact(self.label, turn.cause, self.spec.writes, data)
+            turn.emit_fact(self, turn.cause, self.spec.writes, data)
+
+    def refuse(self, turn: Turn, reason: str, too_deep: bool) -> None:
+        self.fail_with(turn, reason, "publication", self.spec.knot)
 
 
 class Rendezvous(Cell):
@@ -80,13 +92,21 @@ class OperatorBind(Descriptor):
             grade = member(rendezvous.scope.get(name), "grade", ...)
             if not is_number(grade) or grade < min_grade:
                 reason = rejection(name, grade if grade is ... else plain(grade), min_grade)
-                turn.emit_fact(self.label, turn.cause, "bind.rejected", {"bindId": self.id, "reason": reason})
+                turn.emit_fact(self, turn.cause, "bind.rejected", {"bindId": self.id, "reason": reason})
                 return True
         return False
 
     def project(self, turn: Turn, rendezvous: Rendezvous) -> None:
-        self.intentions += 1
-        data: dict[str, Any] = {"bindId": self.id, "uid": f"{self.id}#{self.intentions}"}
+        data: dict[str, Any] = {"bindId": self.id, "uid": f"{self.id}#{self.intentions + 1}"}
         data |= {"instruction": self.spec.instruction, "scope": share(rendezvous.scope)}
         data |= ({} if self.spec.schema is None else {"schema": self.spec.schema}) | {"emit": self.spec.emit}
-        turn.emit_fact(self.label, turn.cause, "service.request", data)
+        self.intentions += turn.emit_fact(self, turn.cause, "service.request", data)
+
+    def refuse(self, turn: Turn, reason: str, too_deep: bool) -> None:
+        scope = self.find_cell(turn).scope
+        names = [*{knot: name for name, knot in reversed(self.spec.demands)}.items()]
+        names += [] if self.spec.on is None else [(self.spec.on, self.spec.on_as)]
+        extents = [(measure(scope[name]), knot) for knot, name in names]
+        _, source = max((extent.depth if too_deep else extent.size, knot) for extent, knot in extents)
+        turn.spoiled.append(self)
+        self.fail_with(turn, reason, "rendezvous", source)

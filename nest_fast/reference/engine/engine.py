@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import wraps
+from itertools import takewhile
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -59,7 +60,7 @@ def _alone(method: Method) -> Method:
 
 
 def _committing(method: Method) -> Method:
-    """An error part-way through a change stops the engine for good (ruling 21)."""
+    """An error part-way through a change, which only a lack of memory or Ctrl-C causes, stops the engine for good."""
 
     @wraps(method)
     def committing(engine: Engine, /, *arguments: Any, **options: Any) -> Any:
@@ -94,7 +95,7 @@ class Engine:
         self._tape = storage_of(self._log)
         self._census = Census(self._tape)
         self._turn = Turn(loop_limit)
-        self._topology = Topology(self._turn, dict(strategies or {}), integrator)
+        self._topology = Topology(self._tape, self._turn, dict(strategies or {}), integrator)
         self._processors: list[Callable[[WaveTuple], Any]] = [getattr(each, "apply", each) for each in processors]  # type: ignore[arg-type]
         self._stations = ProcessorStations(len(self._processors))
         self._claimed_types = frozenset(claims)
@@ -104,7 +105,11 @@ class Engine:
         self._running = False
         self._change = Change()
         self._stopped: BaseException | None = None
-        self._start(self._replay() if history is not None else [] if programme is None else programme._rows)
+        self._answer_end = 0  # no wave is stopped before this, so that an answer is taken whole
+        if history is not None:
+            self._replay()
+        else:
+            self._start(self._turn.admit([] if programme is None else programme._rows))
 
     @property
     def log(self) -> Log:
@@ -119,51 +124,59 @@ class Engine:
         return self._stopped
 
     @property
+    def faults(self) -> list[Defect]:
+        return self._turn.faults
+
+    @property
     def pending(self) -> int:
         return len(self._claims)
 
     @_alone
     @_committing
     def run(self, seeds: Iterable[Emission]) -> LogView:
-        rows, start = rows_of(seeds), self._tape.length
+        rows, start = self._turn.admit(rows_of(seeds)), self._tape.length
         self._propagate()
-        self._turn.guard.batch_spent = 0
+        self._turn.guard.start_batch()
         self._start(rows)
         return self._log[start:]
 
     @_alone
     @_committing
     def stage(self, facts: Iterable[Emission]) -> Feed:
-        return Feed(rows_of(facts))
+        return Feed(self._turn.admit(rows_of(facts)))
 
     @_alone
     @_committing
     def advance(self, feed: Feed, most: int) -> int:
         self._propagate()
-        steps = 0
-        while steps < most and not (steps and self._claims):
+        steps, earlier_faults = 0, len(self.faults)
+        while steps < most and not (steps and (self._claims or len(self.faults) > earlier_faults)):
             self._change.begin()
             if (row := feed._take_next()) is None:
                 self._change.end()
                 break
-            self._turn.guard.batch_spent = 0
+            self._turn.guard.start_batch()
             self._start([row])
             steps += 1
         return steps
 
     @_alone
     def next_claim(self) -> Claim | None:
-        return self._claims.popleft() if self._claims else None
+        claim = self._claims.popleft() if self._claims else None
+        self._pass_dropped_claims()
+        return claim
 
     @_alone
     @_committing
     def answer(self, claim: Claim, emissions: Iterable[Emission]) -> None:
-        rows, cause = rows_of(emissions), claim._cause.through_world()
+        rows, cause = self._turn.admit(rows_of(emissions)), claim._cause.through_world()
         self._propagate()
         claimed_type = claim._row.payload["factType"]
         if rows and claimed_type not in _INTENTIONS:
             self._change.begin()
-            cause = self._turn.guard.step(cause, defects.controller_label(claimed_type), claim._row.payload_size)
+            cause = self._turn.guard.step(cause, defects.controller(claimed_type), claim._row.payload_size)
+        if rows and cause.account not in self._turn.guard.overspent:
+            self._answer_end = self._tape.length + len(rows)
         self._start(rows, cause)
 
     @_alone
@@ -187,16 +200,29 @@ class Engine:
         census.reach(length)
         return census
 
-    def _replay(self) -> list[Row]:
-        """Apply every row, and return the derived tuples that a crash cut off."""
-        history = History(self._topology)
+    def _replay(self) -> None:
+        """Apply every row, and then commit the derived tuples that a crash cut off."""
+        history, turn = History(self._topology), self._turn
+        self._topology.registrar.is_lenient = True
+        turn.look_ahead(self._tape)
         for offset, row in self._tape.items():
-            history.check(offset, row)
+            self._census.reach(offset + 1)
+            if not history.owed:
+                self._rest()
+                turn.guard.start_batch()
+            turn.focus(offset, row, history.check(offset, row, self._census.answered))
+            turn.attend()
+            if row.fact_type in _INTENTIONS:
+                history.asked[offset] = turn.cause
             for place in range(1 + len(self._processors)):
-                self._turn.focus(offset, row, seed_cause())
-                history.owed += self._serve(place, self._turn)
+                self._serve(place)
+            turn.emit_failures(turn.failures.take())  # that of a wave, or of a processor that is no longer there
+            history.owed += self._take_batch()
+        self._topology.registrar.is_lenient = False
         forget_counts(self._topology)
-        return [row for row, _ in history.owed]
+        self._append(list(history.owed))
+        self._change.end()
+        self._propagate()
 
     def _start(self, seeds: list[Row], cause: Cause | None = None) -> None:
         """Commit a batch and propagate it. With no `cause`, each seed begins a wave of its own."""
@@ -214,36 +240,74 @@ class Engine:
 
     def _propagate(self) -> None:
         """Move the cursor to the end of the log, from wherever an interrupt may have left it."""
+        turn = self._turn
         while self._causes:
-            offset = self._tape.length - len(self._causes)
-            row, cause = self._tape.row(offset), self._causes[0]
+            if self._served == 0:
+                self._change.begin()
+                offset = self._tape.length - len(self._causes)
+                turn.focus(offset, self._tape.row(offset), self._causes[0])
+                turn.attend()
+                if turn.cause.account in turn.guard.overspent and not turn.is_skipped and offset >= self._answer_end:
+                    self._stop_wave()
             while self._served <= len(self._processors):
-                self._turn.focus(offset, row, cause)
-                self._append(self._serve(self._served, self._turn))
+                self._serve(self._served)
+                self._append(self._take_batch())
                 self._served += 1
                 self._change.end()
             self._change.begin()
-            if row.fact_type in self._claimed_types:
-                self._claims.append(Claim(row, offset, cause))
+            if turn.row.fact_type in self._claimed_types and not turn.is_skipped:
+                self._claims.append(Claim(turn.row, turn.offset, turn.cause))
             self._causes.popleft()
             self._served = 0
             self._change.end()
+        self._change.begin()
+        self._rest()
+        self._change.end()
 
-    def _serve(self, place: int, turn: Turn) -> Batch:
-        """What the topology (place 0) or a processor derives from a tuple. This begins a change."""
+    def _rest(self) -> None:
+        """Between two runs."""
+        self._turn.guard.overspent.clear()
+
+    def _stop_wave(self) -> None:
+        """Drop the tuple in hand, and those of its wave that wait.
+
+        The log is in order of generation, so they are the next few and the last few.
+        """
+        turn, account, length = self._turn, self._turn.cause.account, self._tape.length
+        front = sum(1 for _ in takewhile(lambda cause: cause.account is account, self._causes))
+        back = sum(1 for _ in takewhile(lambda cause: cause.account is account, reversed(self._causes)))
+        skipped = [[turn.offset, turn.offset + front]] + [[length - back, length]] * (0 < back < len(self._causes))
+        account.stopped_at = length
+        turn.guard.overspent.remove(account)
+        self._pass_dropped_claims()
+        reason = defects.runaway(account.stations, not account.was_echo, turn.guard.limit)
+        turn.fail_as(account.stations[-1 if account.was_echo else 0], reason, "wave", None, {"skipped": skipped})
+        turn.attend()
+
+    def _pass_dropped_claims(self) -> None:
+        while self._claims and self._claims[0].dropped:
+            self._claims.popleft()
+
+    def _take_batch(self) -> Batch:
+        batch, self._turn.batch = self._turn.batch, []
+        return batch
+
+    def _serve(self, place: int) -> None:
+        """Hand the tuple in hand to the topology (place 0) or a processor. This begins a change."""
+        turn, actor = self._turn, defects.processor(place - 1)
         if place == 0:
             self._change.begin()
             self._topology.apply()
-            return turn.batch
-        try:
-            with turn.calling(defects.processor_label(place - 1)):
-                emissions = self._processors[place - 1](WaveTuple(turn.row, turn.offset))
-                rows = [] if emissions is None else rows_of(emissions)
-        except Defect:
-            self._change.begin()  # whereas an interrupt here harms nothing: the tuple is delivered again
-            raise
-        self._change.begin()
-        if rows:
-            station = self._stations.number(place - 1, turn.row.fact_type or turn.row.kind)
-            turn.attribute(self._stations.labels[station], rows)
-        return turn.batch
+        elif turn.is_skipped or turn.is_failure or turn.emit_failures(turn.failures.take(actor)):
+            self._change.begin()
+        else:
+            try:  # an interrupt here harms nothing: the tuple is delivered again
+                rows = turn.stage(self._processors[place - 1](WaveTuple(turn.row, turn.offset)))
+            except Exception as error:
+                self._change.begin()
+                turn.fail_as(actor, defects.raised(error), "nothing", error, {})
+                return
+            self._change.begin()
+            if rows:
+                station = self._stations.number(place - 1, turn.row.fact_type or turn.row.kind)
+                turn.attribute(self._stations.actors[station], rows)

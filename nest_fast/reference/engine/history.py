@@ -9,7 +9,7 @@ from ..json.values import text_member
 from ..json.wire import spelled
 from ..log.tape import Row
 from .descriptors import OperatorBind
-from .guard import Cause
+from .guard import Cause, seed_cause
 from .topology import Topology
 from .world import WorldKnot
 
@@ -17,16 +17,20 @@ from .world import WorldKnot
 class History:
     def __init__(self, topology: Topology) -> None:
         self.owed: deque[tuple[Row, Cause]] = deque()  # derived, but not yet seen on the log
+        self.asked: dict[int | None, Cause] = {}  # the open intentions, whose answers carry their waves on
         self._topology = topology
         self._deriving = False  # this run's seeds, which come before all that it derives, are over
 
-    def check(self, offset: int, row: Row) -> None:
+    def check(self, offset: int, row: Row, answers: int | None) -> Cause:
+        """The cause of the next tuple, which `answers` the intention at that offset, if any."""
+        cause = self.asked.pop(answers).answered(row.payload_size) if answers in self.asked else seed_cause()
         found, derived = spelled(row.envelope()), spelled(self.owed[0][0].envelope()) if self.owed else None
         if found == derived:
-            self.owed.popleft()
+            _, cause = self.owed.popleft()
         elif (self._deriving and self.owed) or self._looks_derived(row) or not self._is_emittable(row):
-            raise defects.not_reproduced(offset, found, derived)
+            raise defects.not_reproduced(offset, found, derived, self._topology.turn.faults)
         self._deriving = found == derived
+        return cause
 
     def _is_emittable(self, row: Row) -> bool:
         """A file may hold what no engine would take."""
@@ -45,4 +49,5 @@ class History:
         if row.fact_type in ("service.request", "bind.rejected"):
             bind_id = text_member(row.data, "bindId")
             return bind_id is not None and isinstance(descriptors.get(bind_id), OperatorBind)
-        return row.kind == KNOT_READY and row.payload["knotId"] in knots
+        refused = self._topology.refused  # the log goes on with a knot whose strategy was not given
+        return row.kind == KNOT_READY and (row.payload["knotId"] in knots or row.payload["knotId"] in refused)

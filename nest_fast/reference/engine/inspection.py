@@ -7,11 +7,11 @@ from typing import Any
 
 from ...core_types import OpenGroup, OpenState, WoundFact
 from ..json.decoder import plain
-from ..log.tape import Row
+from ..log.tape import Row, Tape
 from .cells import Key
 from .descriptors import Rendezvous
 from .knots import Clew, Knot
-from .observer import Observer, SilentTurn
+from .observer import Observer
 from .survey import survey_of
 from .world import WorldClew
 
@@ -34,7 +34,7 @@ def groups_of(observer: Observer, key: Key | EllipsisType, holdings: bool) -> li
         )
         for cause, entries in found.items()
     ]
-    return sorted(groups, key=lambda group: (list(group.since), group.unit, group.state))
+    return sorted(groups, key=lambda group: (list(group.since), group.unit, group.state, group.reason))
 
 
 def _holding_of(observer: Observer, entry: OpenState) -> Any:
@@ -47,10 +47,11 @@ def _holding_of(observer: Observer, entry: OpenState) -> Any:
     return plain(cell.understanding()) if isinstance(cell, Clew) else None  # type: ignore[attr-defined]
 
 
-def wound_facts_of(rows: Iterable[tuple[int, Row]]) -> list[WoundFact]:
-    observer = Observer(SilentTurn(0), {}, None)
+def wound_facts_of(tape: Tape, offsets: Iterable[int]) -> list[WoundFact]:
+    observer = Observer(tape)
     windings = []
-    for offset, row in rows:
+    for offset in offsets:
+        row = tape.row(offset)
         takers = [(knot, _wound_count(knot), _owed_count(knot, observer, row)) for knot in observer.knots.values()]
         observer.observe(offset, row)
         for knot, wound_before, owed_before in takers:

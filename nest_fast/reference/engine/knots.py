@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ...rules import defects
 from ...rules.records import TEXT_REDUCERS, KnotSpec, Rule
 from ...rules.values import plain_value
-from ..ingest.emissions import checked_rows
 from ..json.comparing import MISSING, is_null, scalar, set_item
 from ..json.decoder import plain
 from ..json.values import measure
@@ -55,6 +55,13 @@ class Knot(Unit):
     def take(self, turn: Turn) -> bool:
         """Wind the fact in hand, and test. Returns whether any rule accepted it."""
         return False
+
+    def obey(self, turn: Turn) -> bool:
+        """In place of `take`, for a fact on which the log shows a failure. What dropped the clew is not tried again."""
+        if not turn.emit_failures(turn.failures.take(self.actor, "clew")):
+            return self.take(turn)
+        self.drop(turn)
+        return True
 
     def reset(self, turn: Turn, clew: Clew) -> None:
         """What follows readiness."""
@@ -138,25 +145,41 @@ class PythonKnot(Knot):
         self._strategy = strategy
         self._config = config
         self._clews: dict[Key, KnotExecutor] = {None: self._new_clew()}  # which probes the config
+        self._batch_size = 0  # before it took the fact in hand
 
     def take(self, turn: Turn) -> bool:
-        fact = WaveTuple(turn.row, turn.offset)
-        with turn.calling(self.label):
+        if turn.is_failure:
+            return False
+        fact, accepted, self._batch_size = WaveTuple(turn.row, turn.offset), False, len(turn.batch)
+        try:
             if fact.key not in self._clews:
                 self._clews[fact.key] = self._new_clew()
             clew = self._clews[fact.key]
             if not clew.matches(fact):
                 return False
-            emissions = clew.wind(fact)
-            rows = [] if emissions is None else checked_rows(emissions)
+            accepted = True
+            rows = turn.stage(clew.wind(fact))
             if ready := bool(clew.test()):
                 understanding = plain_value(clew.understanding(), "$.payload.understanding", 1)
                 clew.reset()
+        except Exception as error:
+            turn.fail(self, defects.raised(error), "clew" if accepted else "nothing", error)
+            return accepted
         if rows or ready:
-            cause = turn.attribute(self.label, rows)
+            cause = turn.attribute(self.actor, rows)
             if ready:
-                turn.emit_readiness(self.label, cause.answered(measure(understanding).size), self.id, understanding)
+                turn.emit_readiness(self, cause._replace(answer_size=measure(understanding).size), understanding)
         return True
+
+    def obey(self, turn: Turn) -> bool:
+        return not turn.emit_failures(turn.failures.take(self.actor, "nothing")) and super().obey(turn)
+
+    def drop(self, turn: Turn) -> None:
+        self._clews.pop(turn.row.key, None)
+
+    def refuse(self, turn: Turn, reason: str, too_deep: bool) -> None:
+        del turn.batch[self._batch_size :]
+        turn.fail(self, reason, "clew")
 
     def _new_clew(self) -> KnotExecutor:
         return self._strategy(self.id, plain(self._config))

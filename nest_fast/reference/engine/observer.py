@@ -4,15 +4,17 @@ An observer runs the same units, but only reads the tape and calls no user's cod
 differently from the machine that wrote the log, it believes the log.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
+from ...rules.defects import Actor
 from ...rules.envelope import KNOT_DEFINED, KNOT_READY
+from ...rules.faults import unit_of
 from ..json.values import text_member
-from ..log.tape import Row
+from ..log.tape import Row, Tape
 from .cells import Cell, CellState
+from .descriptors import Descriptor
 from .guard import Cause, seed_cause
-from .knots import Knot, LocalKnot, Winding
+from .knots import Knot, Winding
 from .topology import Topology
 from .turn import Turn
 from .world import WorldClew, WorldKnot
@@ -28,10 +30,7 @@ class Owed(Cell):
 
 
 class SilentTurn(Turn):
-    def emit(self, label: str, cause: Cause, kind: str, payload: dict[str, Any]) -> None:
-        """The log holds what was derived."""
-
-    def report(self, knot: LocalKnot, clew: Any, cause: Cause) -> None:
+    def report(self, knot: Any, clew: Any, cause: Cause) -> None:
         owed = self.cells.open(self.row.key, ("owed", knot.id), Owed(clew.since))
         owed.since, owed.tally, owed.reason = (
             clew.since,
@@ -44,11 +43,14 @@ class FollowedKnot(WorldKnot):
     """Its requests, their answers and its readiness are all on the log, so it only follows them."""
 
     def take(self, turn: Turn) -> bool:
+        self.note_request(turn)
+        return super().take(turn)
+
+    def note_request(self, turn: Turn) -> None:
         if self.is_own(turn.row, "inference.request") and (uid := text_member(turn.row.data, "uid")) is not None:
             clew = self.hold_cell(turn)
             clew.in_flight, clew.failed = uid, False
             clew.projections += 1
-        return super().take(turn)
 
     def wind(self, turn: Turn, clew: WorldClew, winding: Winding) -> None:
         pass
@@ -60,16 +62,33 @@ class FollowedKnot(WorldKnot):
 class Observer(Topology):
     world_knot = FollowedKnot
 
-    def refuse_registration(self, error: Exception) -> None:
-        pass
+    def __init__(self, tape: Tape) -> None:
+        super().__init__(tape, SilentTurn(0), {}, None)
+        self.turn.look_ahead(tape)
+
+    def refuse_registration(self, actor: Actor, error: Exception) -> None:
+        """It may be of a strategy in Python, so it does replace any earlier unit."""
+        self.install((Knot if actor.member == "knotId" else Descriptor)(str(actor.id)))
+
+    def install(self, unit: Knot | Descriptor) -> None:
+        if self.turn.row.kind == KNOT_DEFINED and unit.id in self.knots:
+            self.turn.cells.close_all(("owed", unit.id))
+        super().install(unit)
 
     def observe(self, offset: int, row: Row) -> None:
         self.turn.focus(offset, row, seed_cause())
+        self.turn.attend()
         if row.kind == KNOT_READY and (knot := self.knots.get(row.payload["knotId"])):
             self._note_readiness(knot)
-        elif row.kind == KNOT_DEFINED and row.payload["id"] in self.knots:
-            self.turn.cells.close_all(("owed", row.payload["id"]))
+        for knot in self.knots.values() if self.turn.is_skipped else ():
+            if isinstance(knot, FollowedKnot):
+                knot.note_request(self.turn)
         self.apply()
+        for fault in self.turn.faults:  # the log was cut or stopped before it could show them
+            failure: Any = fault.failure
+            self.remark("failed", unit_of(failure), failure["dropped"])
+        self.turn.faults.clear()
+        self.turn.batch.clear()  # the log holds what was derived
 
     def _note_readiness(self, knot: Knot) -> None:
         if owed := self.turn.cells.find(self.turn.row.key, ("owed", knot.id)):
@@ -82,13 +101,13 @@ class Observer(Topology):
     def await_owed(self) -> None:
         """A knot whose readiness the log never showed is still waiting: in its clew, or else in an empty one."""
         for key, held in self.turn.cells.by_key.items():
-            for sort, knot_id in list(held):
+            for sort, knot_id, *_ in list(held):
                 if sort == "owed":
                     self.turn.cells.open(key, ("knot", knot_id), held.pop((sort, knot_id))).ready = False
 
 
-def replayed(rows: Iterable[tuple[int, Row]]) -> Observer:
-    observer = Observer(SilentTurn(0), {}, None)
+def replayed(tape: Tape) -> Observer:
+    rows, observer = tape.items(), Observer(tape)
     for offset, row in rows:
         observer.observe(offset, row)
     observer.await_owed()

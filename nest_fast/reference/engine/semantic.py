@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from ...rules import defects
 from ...rules.demo_grade import grade_of, topics_in
 from ...rules.envelope import checked_integration
 from ...rules.records import KnotSpec, Rule
@@ -120,6 +121,9 @@ class SemanticKnot(LocalKnot):
     def test(self, turn: Turn, clew: SemanticClew) -> Cause | None:
         if self.integrator is None:
             return super().test(turn, clew)
-        with turn.calling(self.label):
+        try:
             clew.integration = checked_integration(self.integrator(clew.texts()))
-        return turn.cause.answered(measure(clew.integration[0]).size) if clew.test() else None
+        except Exception as error:
+            turn.fail(self, defects.raised(error), "clew", error)
+            return None
+        return turn.cause._replace(answer_size=measure(clew.integration[0]).size) if clew.test() else None

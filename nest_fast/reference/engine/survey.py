@@ -15,9 +15,9 @@ def survey_of(topology: Topology, key: Key | EllipsisType, limit: int | None) ->
     counts: Counter[str] = Counter()
     found: dict[str, list[OpenState]] = {}
     for each_key in by_key if isinstance(key, EllipsisType) else [checked_key(key)]:
-        for (sort, unit), cell in by_key.get(each_key, {}).items():
+        for (sort, unit, *why), cell in by_key.get(each_key, {}).items():
             is_tally = sort not in ("knot", "descriptor")
-            if found_in := (sort, (), "") if is_tally else cell.describe():
+            if found_in := (sort, (), "".join(why)) if is_tally else cell.describe():
                 state, lacks, reason = found_in
                 entry = OpenState(state, unit, each_key, cell.since, lacks, reason, cell.tally if is_tally else 1)
                 counts[state] += entry.times
@@ -32,8 +32,9 @@ def survey_of(topology: Topology, key: Key | EllipsisType, limit: int | None) ->
         dormant=[bind.id for bind in binds if not bind.woken],
         uncollected=counts["uncollected"],
         entries=_in_order([entry for entries in found.values() for entry in _in_order(entries)[:limit]]),
+        failed=len({entry.key for entry in found.get("failed", ())}),
     )
 
 
 def _in_order(entries: list[OpenState]) -> list[OpenState]:
-    return sorted(entries, key=lambda entry: (entry.since, entry.unit, entry.state))
+    return sorted(entries, key=lambda entry: (entry.since, entry.unit, entry.state, entry.reason))

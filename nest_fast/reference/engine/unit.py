@@ -2,15 +2,18 @@
 
 from typing import Any
 
+from ...rules import defects
 from .cells import Cell
 from .turn import Turn
 
 
 class Unit:
+    record: dict[str, Any]  # the payload that registered it
+
     def __init__(self, sort: str, unit_id: str) -> None:
         self.id = unit_id
         self.owner = sort, unit_id
-        self.label = f"{sort} {unit_id!r}"
+        self.actor = (defects.knot if sort == "knot" else defects.descriptor)(unit_id)
 
     def find_cell(self, turn: Turn) -> Any:
         return turn.cells.find(turn.row.key, self.owner)
@@ -21,3 +24,11 @@ class Unit:
 
     def new_cell(self, since: int) -> Cell:
         return Cell(since)
+
+    def drop(self, turn: Turn) -> None:
+        """Forget what it holds for the key in hand."""
+        turn.cells.close(turn.row.key, self.owner)
+
+    def refuse(self, turn: Turn, reason: str, too_deep: bool) -> None:
+        """What it derived is past a limit."""
+        turn.fail(self, reason, "clew")

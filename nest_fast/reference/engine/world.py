@@ -84,8 +84,8 @@ class WorldKnot(Knot):
         data |= {"deltas": clew.queue} | ({} if self.spec.lane is None else {"lane": self.spec.lane})
         clew.queue = []
         # A budget bounds the projections of an episode, so only its first can be a lap that counts.
-        cause = turn.step(clew.queue_cause, self.label, charged=self.spec.budget is None or clew.projections == 1)
-        turn.emit_fact(self.label, cause, "inference.request", data)
+        cause = turn.step(clew.queue_cause, self.actor, charged=self.spec.budget is None or clew.projections == 1)
+        turn.emit_fact(self, cause, "inference.request", data)
 
     def conclude(self, turn: Turn, clew: WorldClew, on_own_answer: bool) -> None:
         """Project what is queued if that may be, and test."""
@@ -93,6 +93,6 @@ class WorldKnot(Knot):
             self.project(turn, clew)
         elif clew.test() and not (self.spec.edge and clew.ready):
             # An answer descends from the projection, which has taken this knot's step already.
-            cause = turn.cause if on_own_answer else turn.step(turn.cause, self.label)
-            turn.emit_readiness(self.label, cause, self.id, {"state": clew.state, "grade": clew.grade})
+            cause = turn.cause if on_own_answer else turn.step(turn.cause, self.actor)
+            turn.emit_readiness(self, cause, {"state": clew.state, "grade": clew.grade})
             self.reset(turn, clew)

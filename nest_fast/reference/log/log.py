@@ -87,16 +87,16 @@ class Log(LogView):
         return LogView(self._tape, wanted)
 
     def survey(self, *, key: str | EllipsisType | None = ..., limit: int | None = None) -> Survey:
-        return survey_of(replayed(self._tape.items()), key, limit)
+        return survey_of(replayed(self._tape), key, limit)
 
     def inspect(
         self, *, key: str | EllipsisType | None = ..., limit: int | None = None, holdings: bool = False
     ) -> tuple[Survey, list[OpenGroup]]:
-        observer = replayed(self._tape.items())
+        observer = replayed(self._tape)
         return survey_of(observer, key, limit), groups_of(observer, key, holdings)
 
     def wound_facts(self, offsets: Iterable[int]) -> list[WoundFact]:
-        return wound_facts_of((each.offset, self._tape.row(each.offset)) for each in self.take(offsets))
+        return wound_facts_of(self._tape, (each.offset for each in self.take(offsets)))
 
     def correlate(self, *, faults: bool = True, limit: int | None = None, pairs: bool = True) -> Correlation:
         """Join every intention to its terminal answer."""

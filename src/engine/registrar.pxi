@@ -1,0 +1,72 @@
+# What is checked before it is committed: that a unit can be built from each registration.
+
+@cython.final
+@cython.internal
+cdef class Registrar:
+    cdef Tape tape
+    cdef Arena arena  # for plans
+    cdef object strategies  # or None
+    cdef dict prepared  # what `admit` built, by the address of the payload; or None
+    cdef bint is_lenient  # in a replay, since an older log may hold what is refused now
+
+    cdef inline int admit(self, const Vector* rows, size_t start, size_t count, const Mark* mark) except -1:
+        """Check rows that have been staged since `mark`, and take them all back if one is refused."""
+        cdef const Row* row
+        cdef size_t index
+        for index in range(0 if self.is_lenient else count):
+            row = <const Row*>vector_at(rows, start + index, sizeof(Row))
+            if kind_of(row) < KNOT_READY or same_text(self.tape.name(row), NEST_FAILED):
+                try:
+                    self.check(row, index, NULL)
+                except BaseException:
+                    self.prepared = None  # their addresses will be used again
+                    self.tape.rewind(mark)
+                    raise
+        return 0
+
+    cdef int admit_facts(self, Facts facts) except -1:
+        cdef size_t name, index
+        for name in range(facts.tape.name_count):
+            if same_text(facts.tape.names.text(name), NEST_FAILED):
+                for index in range(facts.fixed.count):
+                    if name_of(facts.tape.row(offset_in(&facts.fixed, index))) == name:
+                        raise defects.forged_failure(index)
+        return 0
+
+    cdef int check(self, const Row* row, size_t index, const void* plan) except -1:
+        if kind_of(row) == FACT and same_text(self.tape.name(row), NEST_FAILED):
+            raise defects.forged_failure(index)
+        if kind_of(row) >= KNOT_READY:
+            return 0
+        try:
+            built = self.build(row, plan)
+        except InvalidRecord as error:
+            raise defects.invalid_registration(index, error) from error.__cause__
+        if self.prepared is None:
+            self.prepared = {}
+        self.prepared[<size_t>row.value.at] = built
+        return 0
+
+    cdef object take(self, const Row* row, const void* plan):
+        """As `build`, unless that has been done."""
+        built = self.prepared.pop(<size_t>row.value.at, None) if self.prepared else None
+        return self.build(row, plan) if built is None else built
+
+    cdef object build(self, const Row* row, const void* plan):
+        """A PythonKnot, or the address of a plan, which the programme may have. Raises InvalidRecord."""
+        cdef Value strategy
+        if self.strategies is not None and kind_of(row) == KNOT_DEFINED:
+            strategy = member_of(&row.value, STRATEGY)
+            if (factory := self.strategies.get(decode(&strategy))) is not None:
+                return self.python_knot(row, factory)
+        return <size_t>(plan_of(self.arena, kind_of(row), &row.value) if plan == NULL else plan)
+
+    cdef PythonKnot python_knot(self, const Row* row, factory):
+        cdef PythonKnot knot = PythonKnot.__new__(PythonKnot)
+        knot.factory, knot.knot_id = factory, decode_name(self.tape.name(row))
+        knot.config = member_of(&row.value, CONFIG)
+        try:
+            knot.clews = {NULL_KEY: knot.new_clew()}
+        except Exception as error:
+            raise InvalidRecord(defects.raised(error)) from error
+        return knot
