@@ -32,6 +32,7 @@ from .readings.digest import Digest as Digest
 from .readings.growth import Growth as Growth
 from .readings.summary import Summary as Summary
 from .readings.verify import Finding as Finding
+from .rules.demo_grade import demo_integrator as demo_integrator
 from .rules.envelope import fact as fact
 from .runtime.machine import Machine as Machine
 from .session.outcome import Outcome as Outcome

@@ -82,6 +82,7 @@ class Defect(NestError):
     key: str | None = None
     offset: int | None = None  # of the tuple that could not be handled
     failure: dict[str, Any] | None = None
+    faults: Sequence[Defect] = ()  # all such that happened in the call which this ends
 
 
 class UsageError(NestError, RuntimeError):

@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     pipeline = args.nest.load_pipeline(demo.PIPELINE)
-    with args.nest.Machine(pipeline) as machine:
+    with args.nest.Machine(pipeline, integrator=args.nest.demo_integrator) as machine:
         machine.settle(pipeline.facts({"message": demo.MESSAGES}, key=demo.KEY))
     write_view(machine.log, "-")
     say_outcome(summarize_live(machine.engine), machine.log.count_types(), [])

@@ -20,3 +20,9 @@ def topics_in(text: str) -> int:
 def grade_of(topics: int, text_count: int) -> int | float:
     grade = _GRADES[topics.bit_count()]
     return grade + 0.1 if text_count > 1 else grade
+
+
+def demo_integrator(texts: list[str]) -> dict[str, object]:
+    """The specification's demonstration: it joins the texts, and grades them by six Russian keywords."""
+    state = " ".join(texts)
+    return {"state": state, "grade": grade_of(topics_in(state), len(texts))}

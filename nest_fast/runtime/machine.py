@@ -5,12 +5,16 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from ..errors import NestError, UsageError
+from ..errors import Defect, EmissionError, NestError, UsageError
 from ..limits import DEFAULT_LOOP_LIMIT
 from ..rules.defects import already_running
+from ..rules.demo_grade import demo_integrator
+from .faults import reported
+from .feeding import Feeding, FeedProgress
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
@@ -32,9 +36,6 @@ if TYPE_CHECKING:
     from .membrane import Launch, Membrane, Unanswered
     from .private_loop import PrivateLoop
 
-Progress = Callable[[int, int], object]  # (facts done, facts in all)
-
-FEED_SLICE = 16_384  # facts between two reports of progress, and two handovers to the store
 FEED_IN_FLIGHT = 256  # the bound of `feed` when none is given
 _UNSTORED = nullcontext()
 
@@ -45,7 +46,7 @@ class Machine:
     `store` is a new file that keeps the log; `sync=False` leaves syncing it to the system. With `resume`,
     a log that is there is carried on: `recovery` says what was found, and `unanswered` what becomes of it.
     If another machine has the log, `wait` is how many seconds to wait for it; True is for ever.
-    `max_in_flight` bounds asynchronous discharges: by default `feed` has 256 at once, and `settle` all.
+    `max_in_flight` bounds each instruction's asynchronous discharges: by default 256 in `feed`, and none in `settle`.
     """
 
     core: ClassVar[Core]
@@ -53,6 +54,7 @@ class Machine:
     __slots__ = (
         "__weakref__",
         "_barred",
+        "_faults",
         "_loop",
         "engine",
         "max_in_flight",
@@ -76,7 +78,7 @@ class Machine:
         max_in_flight: int | None = None,
         resume: bool = False,
         wait: float = 0,
-        unanswered: Unanswered = "keep",
+        unanswered: Unanswered | None = None,
     ) -> None:
         if max_in_flight is not None and max_in_flight < 1:
             raise ValueError(f"max_in_flight must be at least 1, not {max_in_flight}")
@@ -90,6 +92,10 @@ class Machine:
                 raise TypeError(f"expected what load_pipeline returns, not {type(pipeline).__name__}") from None
             if pipeline.strategies:
                 strategies = {**pipeline.strategies, **(strategies or {})}
+            if pipeline.default_integrator_knots and integrator is None:
+                raise _no_integrator(pipeline)
+        if integrator is demo_integrator:
+            integrator = None  # the cores have it built in
         if controllers:
             from . import membrane
 
@@ -119,21 +125,29 @@ class Machine:
         # The latch: why no call may enter now. The interpreter neither switches threads nor delivers
         # Ctrl-C between testing it, setting it and entering `try`, whereas it can after acquiring a lock.
         self._barred: Callable[[], NestError] | None = None
-        if unanswered != "keep":
+        self._faults = self.engine.faults
+        if self.recovery is not None or unanswered is not None:
             with self._closed_on_error():
-                self.decide(unanswered)
+                self._recover(unanswered)
 
     @classmethod
     def resume(cls, path: StrPath, pipeline: Pipeline | None = None, **options: Any) -> Self:
-        """Carry on a stored log, which must exist, and settle what `unanswered="discharge"` starts again.
+        """Carry on a stored log, which must exist, and settle the intentions that are to be discharged again.
 
-        `options` are those of a new machine. No other controller is called for what is on the log.
+        `options` are those of a new machine. Inside a running event loop, repeats that `unanswered` did not ask
+        for are left to the next settle or `Session`, since they may need that loop.
         """
         os.stat(path)
         machine = cls(pipeline, store=path, resume=True, **options)
-        if options.get("unanswered") == "discharge":
+        asked = options.get("unanswered") == "discharge"
+        if asked or (machine.membrane and machine.membrane.repeats and not _inside_a_loop()):
             with machine._closed_on_error():
-                machine.settle()
+                try:
+                    machine.settle()
+                except Defect as defect:
+                    if not defect.faults or machine.recovery is None or not machine.settled:
+                        raise
+                    machine.recovery.faults.extend(defect.faults)
         return machine
 
     @property
@@ -163,31 +177,23 @@ class Machine:
 
     def run(self, seeds: Iterable[Emission] = ()) -> LogView:
         """Commit all the seeds or none, and propagate them. Claims wait for the next settle."""
-        if self._barred is not None:
-            raise self._barred()
-        self._barred = already_running
-        try:
-            if self.store is None:
-                return self.engine.run(seeds)
-            with self.store:
-                return self.engine.run(seeds)
-        finally:
-            self._barred = None
+        return self._call(self.engine.run, seeds)
 
     def settle(self, seeds: Iterable[Emission] = ()) -> LogView:
         """Run, then discharge every claim and run its answer, until nothing is in flight."""
-        if self._barred is not None:
-            raise self._barred()
-        self._barred = already_running
+        if self._barred is not None or self.store is not None:
+            return self._call(self._settle, seeds)
+        self._barred = already_running  # `_call`, less the store: one more frame is a tenth of a small call
         try:
-            if self.store is None:
-                new = self.engine.run(seeds)
-                return new if self.membrane is None else self._discharge(self.membrane, new)
-            with self.store:
-                new = self.engine.run(seeds)
-                return new if self.membrane is None else self._discharge(self.membrane, new)
+            new = self.engine.run(seeds) if self.membrane is None else self._settle(seeds)
+        except BaseException as error:
+            self._end_badly(error)
+            raise
         finally:
             self._barred = None
+        if self._faults:
+            raise reported(self._faults)
+        return new
 
     async def asettle(self, seeds: Iterable[Emission] = ()) -> LogView:
         """As `settle`, with asynchronous discharges on the caller's event loop."""
@@ -195,32 +201,28 @@ class Machine:
             raise self._barred()
         self._barred = already_running
         try:
-            with self._stored():
-                new = self.engine.run(seeds)
-                if self.membrane is None:
-                    return new
-                start = self.log.stop - len(new)
-                if launch := self.membrane.settle():
+            with self.store or _UNSTORED:
+                start = self.log.stop
+                self.engine.run(seeds)
+                if self.membrane is not None and (launch := self.membrane.settle()):
                     from .settling import Settling
 
                     await Settling(self.membrane, self.max_in_flight or sys.maxsize).settle(launch)
+                if self._faults:
+                    raise reported(self._faults)
                 return self.log[start:]
+        except BaseException as error:
+            self._end_badly(error)
+            raise
         finally:
             self._barred = None
 
-    def feed(self, facts: Iterable[Emission], progress: Progress | None = None) -> LogView:
-        """Check all the facts, then commit the log that settling each in turn would give.
+    def feed(self, facts: Iterable[Emission], progress: FeedProgress | None = None) -> LogView:
+        """Check all the facts, then give each key the history that settling each fact in turn would.
 
-        Only asynchronous answers overlap later facts.
+        A fact waits while its key has a discharge in flight, and other keys go ahead of it.
         """
-        if self._barred is not None:
-            raise self._barred()
-        self._barred = already_running
-        try:
-            with self._stored():
-                return self._feed(facts, progress)
-        finally:
-            self._barred = None
+        return self._call(partial(self._feed, progress=progress), facts)
 
     def discharge_again(self, intentions: Iterable[WaveTuple] | None = None) -> None:
         """Let the next settle discharge these unanswered intentions, or all. Their effects may happen twice."""
@@ -234,13 +236,15 @@ class Machine:
         from ..controllers.publication import failure
 
         abandoned = self._unbarred_membrane().abandoned(intentions)
-        return self.run([fact for intention in abandoned for fact in failure(intention, reason)])
+        return self.run([fact for intention in abandoned for fact in failure(intention, reason, in_doubt=True)])
 
-    def decide(self, unanswered: Unanswered) -> None:
-        """Apply one policy to every unanswered intention."""
+    def decide(self, unanswered: Unanswered | None) -> None:
+        """Apply one policy to every unanswered intention, in place of the repeats that a resume has queued."""
         from .membrane import check_policy
 
         check_policy(unanswered)
+        if unanswered is not None:
+            self._unbarred_membrane().withdraw_repeats()
         if unanswered == "fail":
             self.fail_unanswered()
         elif unanswered == "discharge":
@@ -264,7 +268,7 @@ class Machine:
         self._barred = _closed
         try:
             if self.store is not None:
-                self.store.close(settled=self.settled)
+                self.store.close(settled=self.settled, unstarted=self.membrane.never_started() if self.membrane else [])
         finally:
             if self._loop is not None:
                 self._loop.close(self.controllers)
@@ -296,57 +300,96 @@ class Machine:
             self.close()
             raise
 
-    def _stored(self) -> AbstractContextManager[None]:
-        return self.store or _UNSTORED
+    def _recover(self, unanswered: Unanswered | None) -> None:
+        recovery, membrane = self.recovery, self.membrane
+        if recovery is not None:
+            recovery.faults[:], self._faults[:] = self._faults[:], []
+            if membrane is not None:
+                membrane.sweep()
+                membrane.take_up(recovery.unstarted)
+                if recovery.identity_kept:
+                    membrane.repeat_what_is_safe()
+        try:
+            self.decide(unanswered)
+        except Defect as defect:
+            if not defect.faults or recovery is None:
+                raise
+            recovery.faults.extend(defect.faults)
 
-    def _discharge(self, membrane: Membrane, new: LogView) -> LogView:
-        if not (self.engine.pending or membrane.backlog or membrane.arrived):
+    def _call(self, work: Callable[[Iterable[Emission]], LogView], emissions: Iterable[Emission]) -> LogView:
+        if self._barred is not None:
+            raise self._barred()
+        self._barred = already_running
+        try:
+            with self.store or _UNSTORED:
+                new = work(emissions)
+                if self._faults:
+                    raise reported(self._faults)
+                return new
+        except BaseException as error:
+            self._end_badly(error)
+            raise
+        finally:
+            self._barred = None
+
+    def _end_badly(self, error: BaseException) -> None:
+        if self._faults:
+            reported(self._faults, error)
+        if self.membrane is not None and not self.engine.stopped and not isinstance(error, EmissionError):
+            self.membrane.sweep()  # so that a close can record what was never started
+
+    def _settle(self, seeds: Iterable[Emission]) -> LogView:
+        engine, membrane = self.engine, self.membrane
+        new = engine.run(seeds)
+        if membrane is None or not (engine.pending or membrane.backlog or membrane.arrived):
             return new
-        log = self.engine.log
+        log = engine.log
         start = log.stop - len(new)
         if launch := membrane.settle():
             self._settle_privately(membrane, self.max_in_flight or sys.maxsize, launch, None)
         return log[start:]
 
-    def _feed(self, facts: Iterable[Emission], progress: Progress | None) -> LogView:
-        engine, membrane, store = self.engine, self.membrane, self.store
-        start = self.log.stop
-        feed = engine.stage(facts)
-        total = feed.remaining
-
-        def advance() -> bool:
-            if not feed.remaining:
-                return False
-            engine.advance(feed, FEED_SLICE)
-            if store is not None:
-                store.write_behind()
-            if progress is not None:
-                progress(total - feed.remaining, total)
-            return True
-
-        if not total:
-            engine.run(())
-        more = True
+    def _feed(self, facts: Iterable[Emission], progress: FeedProgress | None) -> LogView:
+        membrane, start = self.membrane, self.log.stop
+        feeding = Feeding(self.engine, facts, self.store, progress)
         try:
-            while more:
-                more = advance()
+            # What an interrupted call or a resume left comes first, as it would have in an unbroken run.
+            more = bool(membrane and (membrane.backlog or membrane.arrived)) or feeding.advance()
+            while True:
                 if membrane is not None and (launch := membrane.settle()):
-                    self._settle_privately(membrane, self.max_in_flight or FEED_IN_FLIGHT, launch, advance)
+                    self._settle_privately(membrane, self.max_in_flight or FEED_IN_FLIGHT, launch, feeding)
+                if not more:
+                    break
+                more = feeding.advance()
+            if self._faults:
+                raise reported(self._faults)
         except BaseException as error:
-            if feed.remaining:
-                error.add_note(f"the first {total - feed.remaining:,} of {total:,} facts were fed, and no more")
+            feeding.note_shortfall(error)
             raise
         return self.log[start:]
 
-    def _settle_privately(
-        self, membrane: Membrane, bound: int, launch: Launch, advance: Callable[[], bool] | None
-    ) -> None:
+    def _settle_privately(self, membrane: Membrane, bound: int, launch: Launch, feeding: Feeding | None) -> None:
         from .private_loop import PrivateLoop
         from .settling import Settling
 
         self._loop = self._loop or PrivateLoop()
-        self._loop.run(Settling(membrane, bound).settle(launch, advance))
+        self._loop.run(Settling(membrane, bound, feeding).settle(launch))
+
+
+def _inside_a_loop() -> bool:
+    from .private_loop import inside_a_loop
+
+    return inside_a_loop()
 
 
 def _closed() -> UsageError:
     return UsageError("the machine is closed; its log can still be read")
+
+
+def _no_integrator(pipeline: Pipeline) -> UsageError:
+    knots = ", ".join(map(repr, pipeline.default_integrator_knots))
+    return UsageError(
+        f"pipeline {pipeline.id!r} needs an integrator to grade {knots}. "
+        "Pass integrator=FUNCTION (--integrator MODULE:FUNCTION), or write `integrate: through_world` to ask a model. "
+        "The specification's demonstration, which grades Russian keywords, is integrator=nest.demo_integrator (--stub)"
+    )

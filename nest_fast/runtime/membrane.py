@@ -27,7 +27,7 @@ Unanswered = Literal["keep", "discharge", "fail"]
 class Membrane:
     """Hands claimed tuples to their controllers in log order, each at most once. It never waits: a scheduler does."""
 
-    __slots__ = ("_identity", "arrived", "backlog", "engine", "in_flight", "routing", "store")
+    __slots__ = ("_identity", "arrived", "backlog", "engine", "in_flight", "repeats", "routing", "store", "unstarted")
 
     def __init__(self, routing: Routing, engine: Engine, store: Store | None) -> None:
         self.routing = routing
@@ -36,6 +36,8 @@ class Membrane:
         self.backlog: deque[Discharge] = deque()  # swept, but not yet started
         self.in_flight: dict[object, Discharge] = {}  # in a scheduler's hands, by its own handle for each
         self.arrived: deque[tuple[Discharge, Any]] = deque()  # answered, but not yet committed
+        self.repeats: set[int] = set()  # offsets that a resume discharges again by itself (ruling 35)
+        self.unstarted: set[int] = set()  # offsets that an earlier machine left before it had called anything
         self._identity = ""
 
     @property
@@ -51,8 +53,10 @@ class Membrane:
         return self._identity
 
     def take(self) -> Discharge | None:
-        if self.backlog:
-            return self.backlog.popleft()
+        while self.backlog:
+            discharge = self.backlog.popleft()
+            if discharge[0] is None or not discharge[0].dropped:
+                return discharge
         while (claim := self.engine.next_claim()) is not None:
             tuple_ = claim.tuple
             if takers := self.routing.takers(tuple_):
@@ -63,7 +67,7 @@ class Membrane:
 
     def awaits_sync(self, discharge: Discharge) -> bool:
         """No effect may happen that a crash could leave without its intention on the log."""
-        return self.store is not None and discharge[1].offset >= self.store.acknowledged
+        return self.store is not None and discharge[1].offset >= self.store.acknowledged and not is_pure(discharge)
 
     def settle(self) -> Launch | None:
         """Discharge and commit until nothing is left, or a controller returns an awaitable."""
@@ -77,12 +81,16 @@ class Membrane:
                     self.store.flush()
                     continue
                 try:
-                    answer = discharge[2].discharge(discharge[1])
-                except Exception as error:
-                    raise failed(discharge, error) from error
-                if type(answer) is not list and isinstance(answer, Awaitable):
-                    return discharge, answer
-                self.commit(discharge, answer)
+                    try:
+                        answer = discharge[2].discharge(discharge[1])
+                    except Exception as error:
+                        raise failed(discharge, error) from error
+                    if type(answer) is not list and isinstance(answer, Awaitable):
+                        return discharge, answer
+                    self.commit(discharge, answer)
+                except Defect as defect:
+                    if not self.contains(discharge, defect):
+                        raise
             return None
         finally:
             if token is not None:
@@ -109,26 +117,68 @@ class Membrane:
                 self.arrived.appendleft((discharge, answer))
             raise
 
+    def contains(self, discharge: Discharge, error: BaseException) -> bool:
+        """Make a defect in an unasked repeat a fault of its key, or it would end every resume at the same place."""
+        if not (isinstance(error, Defect) and discharge[1].offset in self.repeats):
+            return False
+        error.key, error.offset = discharge[1].key, discharge[1].offset
+        self.engine.faults.append(error)
+        return True
+
+    def sweep(self) -> None:
+        """Move every claim into the backlog."""
+        self.backlog = deque(iter(self.take, None))
+
+    def never_started(self) -> list[int]:
+        """The offsets of the backlog's intentions for which no controller has ever been called."""
+        fresh = (each for claim, each, _ in self.backlog if claim is not None or each.offset in self.unstarted)
+        return sorted(each.offset for each in fresh if each.fact_type in INTENTIONS)
+
+    def take_up(self, offsets: Iterable[int]) -> None:
+        """Queue intentions that were never started, as far as they have a controller."""
+        intentions = [each for each in map(self.engine.log.__getitem__, offsets) if self.routing.takers(each)]
+        self.unstarted = {each.offset for each in intentions}
+        self.requeue(intentions)
+
+    def repeat_what_is_safe(self) -> None:
+        safe = [each for each in self.abandoned(None) if self._is_repeatable(each)]
+        self.repeats.update(each.offset for each in safe)
+        self.requeue(safe)
+
+    def withdraw_repeats(self) -> None:
+        self.backlog = deque(each for each in self.backlog if each[1].offset not in self.repeats)
+        self.repeats.clear()
+
+    def _is_repeatable(self, intention: WaveTuple) -> bool:
+        tests = (getattr(taker, "is_repeatable", None) for taker in self.routing.takers(intention))
+        return any(test and test(intention) for test in tests)
+
     def abandoned(self, chosen: Iterable[WaveTuple] | None) -> list[WaveTuple]:
         """The unanswered intentions, or those chosen of them, that nothing would take up by itself."""
         log = self.engine.log
         offsets = unanswered = set(self.engine.unanswered())
         if chosen is not None and (answered := (offsets := {each.offset for each in chosen}) - unanswered):
             raise UsageError(f"offset {min(answered)} holds no unanswered intention")
-        self.backlog = deque(iter(self.take, None))
+        self.sweep()
         under_way = (*self.backlog, *self.in_flight.values(), *(each for each, _ in self.arrived))
         return [log[offset] for offset in sorted(offsets - {discharge[1].offset for discharge in under_way})]
 
     def requeue(self, intentions: list[WaveTuple]) -> None:
-        """Put intentions ahead of the claims that wait, which are younger."""
+        """Put intentions among the claims that wait, in log order."""
         for intention in intentions:
             if not self.routing.takers(intention):
                 raise Defect(f"no controller answers the {intention.fact_type} at offset {intention.offset}")
-        self.backlog.extendleft((None, each, self.routing.takers(each)[0]) for each in reversed(intentions))
+        again = [(None, each, self.routing.takers(each)[0]) for each in intentions]
+        self.backlog = deque(sorted([*again, *self.backlog], key=lambda discharge: discharge[1].offset))
 
 
-def check_policy(unanswered: str) -> None:
-    if unanswered not in get_args(Unanswered):
+def is_pure(discharge: Discharge) -> bool:
+    test = getattr(discharge[2], "is_pure", None)
+    return bool(test and test(discharge[1]))
+
+
+def check_policy(unanswered: str | None) -> None:
+    if unanswered is not None and unanswered not in get_args(Unanswered):
         raise ValueError(f"unanswered must be one of {', '.join(map(repr, get_args(Unanswered)))}, not {unanswered!r}")
 
 

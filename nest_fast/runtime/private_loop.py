@@ -34,7 +34,7 @@ class PrivateLoop:
 
     def _where_no_loop_runs(self, work: Callable[[], None]) -> None:
         """A thread runs one loop at a time, so a caller inside one (a notebook, say) waits for another thread."""
-        if not _inside_a_loop():
+        if not inside_a_loop():
             return work()
         loop = self._runner.get_loop()
         with ThreadPoolExecutor(1, "nest-fast loop") as thread:
@@ -59,7 +59,7 @@ def _cancel_all() -> None:
         task.cancel()
 
 
-def _inside_a_loop() -> bool:
+def inside_a_loop() -> bool:
     try:
         asyncio.get_running_loop()
     except RuntimeError:

@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..controllers.protocol import LOG_IDENTITY, SERVICE_REQUEST
-from .membrane import Discharge, Membrane, failed
+from .membrane import Discharge, Membrane, failed, is_pure
 
 
 class Seats:
@@ -28,13 +28,15 @@ class Seats:
 
 
 class Flight:
-    __slots__ = ("begun", "discharge", "service", "task", "thread")
+    __slots__ = ("begun", "discharge", "key", "pure", "service", "task", "thread")
 
     task: asyncio.Task[None]
 
     def __init__(self, discharge: Discharge, begun: bool) -> None:
         claimed: Any = discharge[1]
         self.discharge = discharge
+        self.key: str | None = claimed.key
+        self.pure = is_pure(discharge)
         self.service: str = claimed.fact_type
         if self.service == SERVICE_REQUEST:
             self.service = str(claimed.data.get("instruction"))
@@ -43,11 +45,14 @@ class Flight:
 
 
 class Scheduler(ABC):
-    def __init__(self, membrane: Membrane, seats: Seats) -> None:
+    """Answers are committed as they arrive; or `in_order`, each key's in the order that they were claimed."""
+
+    def __init__(self, membrane: Membrane, seats: Seats, *, in_order: bool = False) -> None:
         self.halted = False  # it starts nothing more
         self._recalled = False
         self._membrane = membrane
         self._seats = seats
+        self._in_order = in_order
         self._flights: dict[str | None, dict[Flight, None]] = {}  # by key, oldest first
 
     def sweep(self) -> None:
@@ -66,11 +71,15 @@ class Scheduler(ABC):
         """Return once all that is now committed is durable."""
 
     @abstractmethod
+    def _started(self, flight: Flight) -> None:
+        """A flight has been made, and is yet to run."""
+
+    @abstractmethod
     def _failed(self, flight: Flight, error: BaseException) -> None:
         """A flight met a defect, or was interrupted."""
 
     @abstractmethod
-    def _landed(self, key: str | None) -> None:
+    def _landed(self, flight: Flight) -> None:
         """A flight has ended, however. The key rests if it is no longer in `_flights`."""
 
     async def _call(self, flight: Flight) -> Any:
@@ -80,25 +89,33 @@ class Scheduler(ABC):
 
     def _start(self, discharge: Discharge, answer: Awaitable[Any] | None = None) -> None:
         flight = Flight(discharge, begun=answer is not None)
-        flight.task = asyncio.create_task(self._fly(flight, answer))
+        on_key = self._flights.setdefault(flight.key, {})
+        ahead = next(reversed(on_key)).task if self._in_order and on_key else None
+        flight.task = asyncio.create_task(self._fly(flight, answer, ahead))
         flight.task.add_done_callback(lambda _: self._land(flight))
-        self._flights.setdefault(discharge[1].key, {})[flight] = None
+        on_key[flight] = None
         self._membrane.in_flight[flight] = discharge
         self._seats.wanted[flight.service] += 1
+        self._started(flight)
 
-    async def _fly(self, flight: Flight, awaitable: Awaitable[Any] | None) -> None:
+    async def _fly(self, flight: Flight, awaitable: Awaitable[Any] | None, ahead: asyncio.Task[None] | None) -> None:
         membrane, seats = self._membrane, self._seats.of[flight.service]
         try:
             if membrane.awaits_sync(flight.discharge):
                 await self._sync()
             await seats.acquire()
             try:
-                if self.halted and not flight.begun:
+                claim = flight.discharge[0]
+                if not flight.begun and (self.halted or (claim is not None and claim.dropped)):
                     return
                 answer = await self._answer(flight, awaitable)
             finally:
                 _give_up_seat(seats, flight.thread)
-            membrane.commit(flight.discharge, answer)
+            try:
+                if ahead is not None and not ahead.done():
+                    await asyncio.wait([ahead])
+            finally:  # an answer that has arrived is never dropped
+                membrane.commit(flight.discharge, answer)
             self.sweep()
         except asyncio.CancelledError as error:
             if not self._recalled:
@@ -116,14 +133,14 @@ class Scheduler(ABC):
             raise failed(flight.discharge, cause) from cause
 
     def _land(self, flight: Flight) -> None:
-        key = flight.discharge[1].key
+        key = flight.key
         del flight.task, self._membrane.in_flight[flight], self._flights[key][flight]
         if not self._flights[key]:
             del self._flights[key]
         self._seats.wanted[flight.service] -= 1
         if not flight.begun and self.halted:
             self._membrane.backlog.append(flight.discharge)
-        self._landed(key)
+        self._landed(flight)
 
 
 class Carried(Exception):

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import asyncio
+import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import copy_context
 from inspect import isawaitable, iscoroutinefunction
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from ..controllers.protocol import GIVEN_UP
 from ..controllers.publication import failure
 from ..errors import Defect, UsageError
+from ..readings.wording import counted
 from ..rules.answers import INTENTIONS
 from ..rules.defects import stopped
+from ..runtime.faults import reported
 from ..runtime.membrane import Discharge, failed
 from ..runtime.scheduler import Carried, Flight, Scheduler
 from ..runtime.single_key import keys_served, refuse_second_key
@@ -45,6 +50,13 @@ class Driver(Scheduler):
         self._callers: dict[str | None, list[_Submission]] = {}  # who wait for their key to rest
         self._served = keys_served(self._log) if pipeline.has_unfold else []
         self.halted = workers.recalled
+        if left := self._membrane.abandoned(None):
+            logger.warning(
+                "%s left unanswered, first on key %r, with effects that may or may not have happened. "
+                'session.unanswered() lists them; unanswered="discharge" or "fail" decides on them',
+                counted(len(left), "intention"),
+                left[0].key,
+            )
         self.sweep()
 
     @property
@@ -68,18 +80,14 @@ class Driver(Scheduler):
             refuse_second_key(pipeline, [*self._served, key])
         before = engine.survey(key=key).entries if pipeline.instructions else ()
         future: asyncio.Future[Outcome] = self._loop.create_future()
-        try:
-            new = engine.run(facts)
-        except Defect as defect:  # the history up to it is kept
-            self._syncer.deliver(future, defect)
-            return future
+        new = engine.run(facts)
         if not self._served and facts:
             self._served.append(key)
         if engine.pending:
             self.sweep()
-        if key in self._flights:
+        if key in self._flights or engine.faults:
             self._callers.setdefault(key, []).append((future, self._log.stop - len(new), before))
-            self._syncer.start()
+            self._review(key)
         else:
             self._syncer.deliver(future, Outcome(key, new, engine.survey(key=key).entries, before))
         return future
@@ -101,24 +109,44 @@ class Driver(Scheduler):
             async with asyncio.timeout(seconds) as limit:
                 if not _needs_a_thread(flight.discharge):
                     return await super()._call(flight)
+                GIVEN_UP.set(given_up := threading.Event())
                 flight.thread = self._workers.calls.submit(copy_context().run, _call_plainly, flight.discharge)
-                answer = await asyncio.wrap_future(flight.thread)
+                try:
+                    answer = await asyncio.wrap_future(flight.thread)
+                except asyncio.CancelledError:
+                    given_up.set()
+                    raise
                 return await answer if isawaitable(answer) else answer
         except TimeoutError:
             if limit.expired() and claimed.fact_type in INTENTIONS:
-                return failure(claimed, f"no answer within {seconds:g} seconds")
+                return failure(claimed, f"no answer within {seconds:g} seconds", in_doubt=True)
             raise
 
+    def _started(self, flight: Flight) -> None:
+        """Its key's callers now wait for it, which `_flights` shows."""
+
     def _failed(self, flight: Flight, error: BaseException) -> None:
-        key = flight.discharge[1].key
-        error = error if isinstance(error, Defect) else failed(flight.discharge, error)
+        self._fail(flight.key, error if isinstance(error, Defect) else failed(flight.discharge, error))
+
+    def _landed(self, flight: Flight) -> None:
+        self._review(flight.key)
+
+    def _fail(self, key: str | None, error: BaseException) -> None:
         callers = self._callers.pop(key, ())
         if all(future.done() for future, _, _ in callers):
             logger.error("a defect on key %r, for which no caller is waiting", key, exc_info=error)
         for future, _, _ in callers:
             self._syncer.deliver(future, own_copy(error))
 
-    def _landed(self, key: str | None) -> None:
+    def _review(self, key: str | None) -> None:
+        """Tell callers of the faults on their keys, and those of `key` if it has come to rest."""
+        if faults := self._engine.faults:
+            by_key = defaultdict(list)
+            for fault in faults:
+                by_key[fault.key].append(fault)
+            faults.clear()
+            for faulty, own in by_key.items():
+                self._fail(faulty, reported(own))
         if key not in self._flights and (callers := self._callers.pop(key, None)):
             entries = self._engine.survey(key=key).entries
             for future, start, before in callers:

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from ..errors import Defect, NestError
 from ..io.reading import read_log
-from ..store.names import log_name
 from .driver import Driver
+from .key_folder import KeyFolder
 from .workers import Workers, logger, not_taken
 
 if TYPE_CHECKING:
@@ -23,9 +24,14 @@ if TYPE_CHECKING:
 class OneMachine:
     """Every key shares the caller's machine, which stays open after the session."""
 
-    def __init__(self, machine: Machine, pipeline: Pipeline, workers: Workers, unanswered: Unanswered) -> None:
-        machine.decide(unanswered)
-        machine.run()  # what an interrupted call left undone
+    def __init__(self, machine: Machine, pipeline: Pipeline, workers: Workers, unanswered: Unanswered | None) -> None:
+        try:
+            machine.decide(unanswered)
+            machine.run()  # what an interrupted call left undone
+        except Defect as defect:
+            if not defect.faults:
+                raise
+            logger.error("a defect for which no caller is waiting", exc_info=defect)
         self.shared = Driver(machine, pipeline, workers, workers.announce)
 
     @property
@@ -40,6 +46,10 @@ class OneMachine:
 
     def holds(self, key: str | None) -> bool:
         return True
+
+    async def keys_with_work(self) -> list[str | None]:
+        """One key for each machine that may have unanswered intentions."""
+        return [None]
 
     def recall(self) -> None:
         self.shared.recall()
@@ -76,10 +86,10 @@ class MachinePerKey:
         idle_seconds: float,
         pipeline: Pipeline,
         workers: Workers,
-        unanswered: Unanswered,
+        unanswered: Unanswered | None,
     ) -> None:
         self._machine_class = machine_class
-        self._path = path
+        self._folder = KeyFolder(path)
         self._options = options
         self._max_open = max_open
         self._idle_seconds = idle_seconds
@@ -90,10 +100,14 @@ class MachinePerKey:
         self._timers: dict[str | None, asyncio.TimerHandle] = {}  # of the idle slots, the longest idle first
         self._keepers: dict[str | None, asyncio.Task[None]] = {}  # each key's latest, which outlives its slot
         self._seats = asyncio.Semaphore(max_open)
+        # `unanswered` is for what an earlier session left, once: opening a key again must repeat no effect.
+        self._unrecovered = self._folder.marked()
+        self._recovering = asyncio.create_task(self._recover())
+        self._recovering.add_done_callback(lambda _: workers.announce())
 
     @property
     def idle(self) -> bool:
-        return len(self._timers) == len(self._slots)
+        return len(self._timers) == len(self._slots) and self._recovering.done()
 
     async def borrow(self, key: str | None) -> Driver:
         slot = self._slots.get(key)
@@ -117,15 +131,19 @@ class MachinePerKey:
 
     def holds(self, key: str | None) -> bool:
         """Whether the key has a log. Reading a key must not create one."""
-        return key in self._slots or os.path.exists(self._log_of(key))
+        return key in self._slots or os.path.exists(self._folder.log_of(key))
+
+    async def keys_with_work(self) -> list[str | None]:
+        return list({*self._slots, *await self._keys_in(self._folder.marked())})
 
     async def last_read(self, key: str | None) -> LogView | None:
         """The key's log once the session is closed."""
         with suppress(FileNotFoundError):
-            return await asyncio.to_thread(read_log, self._machine_class.core, self._log_of(key))
+            return await asyncio.to_thread(read_log, self._machine_class.core, self._folder.log_of(key))
         return None
 
     def recall(self) -> None:
+        self._recovering.cancel()
         for slot in self._slots.values():
             if slot.driver:
                 slot.driver.recall()
@@ -136,8 +154,24 @@ class MachinePerKey:
         if self._keepers:
             await asyncio.wait(self._keepers.values())
 
-    def _log_of(self, key: str | None) -> str:
-        return os.path.join(self._path, log_name(key))
+    async def _keys_in(self, logs: set[str]) -> list[str | None]:
+        keys = []
+        for log in sorted(logs):
+            try:
+                keys += await self._on_disk(self._folder.keys_in, self._machine_class.core, log)
+            except (NestError, OSError) as error:
+                logger.error("%s cannot be read", log, exc_info=error)
+        return keys
+
+    async def _recover(self) -> None:
+        """Take up what was left on each key, without waiting for somebody to ask for it."""
+        for key in await self._keys_in(set(self._unrecovered)):
+            try:
+                await self.borrow(key)
+            except (NestError, OSError) as error:
+                logger.error("the log of key %r cannot be resumed", key, exc_info=error)
+            else:
+                self.give_back(key)
 
     async def _keep(self, key: str | None, slot: _Slot, previous: asyncio.Task[None] | None) -> None:
         """The whole life of one slot. Its predecessor holds the log's lock until it has closed."""
@@ -153,7 +187,7 @@ class MachinePerKey:
                 self._review(key)
                 await slot.retired.wait()
                 machine.take_back()
-                await self._on_disk(machine.close)
+                await self._on_disk(self._close, key, machine)
         except Exception as error:
             if slot.opened.done():
                 logger.error("the log of key %r was not closed cleanly", key, exc_info=error)
@@ -167,9 +201,17 @@ class MachinePerKey:
                 del self._keepers[key]
 
     def _open(self, key: str | None) -> Machine:
-        return self._machine_class(
-            self._pipeline, store=self._log_of(key), resume=True, unanswered=self._unanswered, **self._options
-        )
+        log = self._folder.log_of(key)
+        self._folder.mark(log)
+        unanswered = self._unanswered if log in self._unrecovered else "keep"
+        machine = self._machine_class(self._pipeline, store=log, resume=True, unanswered=unanswered, **self._options)
+        self._unrecovered.discard(log)
+        return machine
+
+    def _close(self, key: str | None, machine: Machine) -> None:
+        if machine.settled and not machine.engine.unanswered() and not (machine.store and machine.store.failure):
+            self._folder.unmark(self._folder.log_of(key))  # while we hold the lock, and all is synced
+        machine.close()
 
     def _on_disk(self, work: Callable[..., Any], *arguments: object) -> asyncio.Future[Any]:
         return asyncio.get_running_loop().run_in_executor(self._workers.disk, work, *arguments)

@@ -2,33 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
-from ..errors import EmissionError
-from ..limits import MAX_DEPTH
+from ..errors import EmissionError, UsageError
 from ..rules.values import ArrayHandle, member_path
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
 
-# Each stage of a pipeline nests a value deeper, and a derived tuple past the limit stops the machine for every key.
-MAX_INPUT_DEPTH = MAX_DEPTH // 2
 
-_SCALARS = frozenset((str, int, float, bool, type(None)))
-_CONTAINERS = (dict, list, tuple, Mapping, ArrayHandle)
+class _MissingKey(UsageError, TypeError):
+    """A missing argument is a TypeError in Python."""
 
 
-def checked_facts(pipeline: Pipeline, values: Mapping[str, Any], key: str | None) -> list[dict[str, Any]]:
+def checked_facts(pipeline: Pipeline, values: Mapping[str, Any], key: str | EllipsisType | None) -> list[Any]:
+    if key is ...:
+        raise _MissingKey(
+            "submit needs key=, which says whose facts these are, such as an order's id. "
+            "Write key=None only if all submissions belong together"
+        )
     if type(key) is not str or not key.isascii():
         check_key(key)
     facts = pipeline.facts(values, key)
-    for value in values.values():
-        is_flat = _SCALARS.issuperset(map(type, value.values())) if type(value) is dict else type(value) in _SCALARS
-        if not is_flat:
-            _check_depth(facts)
-            break
+    for name, value in values.items():
+        if type(value) is not dict and isinstance(value, (list, tuple, ArrayHandle)):
+            _check_list_is_declared(pipeline, name)
     return facts
+
+
+def _check_list_is_declared(pipeline: Pipeline, name: str) -> None:
+    if not next(each for each in pipeline.inputs if each.id == name).lists:
+        raise EmissionError(
+            0,
+            f"${member_path(name)}",
+            "a list could be one fact or several. On this input of the pipeline, "
+            "write `lists: whole` for one fact that holds the list, or `lists: each` for a fact for each item",
+        )
 
 
 def check_key(key: object) -> None:
@@ -40,27 +51,3 @@ def check_key(key: object) -> None:
         key.encode()
     except UnicodeEncodeError:
         raise EmissionError(0, "$.key", "the key holds a lone surrogate, which UTF-8 cannot spell") from None
-
-
-def _check_depth(facts: list[dict[str, Any]]) -> None:
-    for index, fact in enumerate(facts):
-        for field, value in fact["payload"]["data"].items():
-            if _is_too_deep(value):
-                cause = f"a submitted value nests at most {MAX_INPUT_DEPTH} levels, and holds no cycle"
-                raise EmissionError(index, f"$.payload.data{member_path(field)}", cause)
-
-
-def _is_too_deep(value: object) -> bool:
-    """A level at a time, so that a container met many times on one level is opened once."""
-    level = [value]
-    for _ in range(MAX_INPUT_DEPTH + 1):
-        containers = {id(each): each for each in level if isinstance(each, _CONTAINERS)}
-        if not containers:
-            return False
-        level = [item for each in containers.values() for item in _items(each) if type(item) not in _SCALARS]
-    return True
-
-
-def _items(container: Any) -> Iterable[object]:
-    items: Iterable[object] = container.values() if hasattr(container, "values") else container
-    return items

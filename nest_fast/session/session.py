@@ -11,11 +11,12 @@ from types import EllipsisType
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ..errors import SubmitTimeout, UsageError
-from ..io.files import sync_folder
 from ..runtime.membrane import check_policy
 from ..runtime.private_loop import close_controllers
+from ..runtime.routing import unanswerable
 from .hosts import MachinePerKey, OneMachine
 from .inputs import check_key, checked_facts
+from .key_folder import KeyFolder
 from .workers import Workers
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ class Session:
         *,
         max_in_flight: int | None = None,
         discharge_timeout: float | None = None,
-        unanswered: Unanswered = "keep",
+        unanswered: Unanswered | None = None,
     ) -> None:
         if getattr(machine, "pipeline", None) is None:
             raise UsageError(
@@ -76,7 +77,7 @@ class Session:
         idle_seconds: float = 60.0,
         max_in_flight: int = MAX_IN_FLIGHT,
         discharge_timeout: float | None = None,
-        unanswered: Unanswered = "keep",
+        unanswered: Unanswered | None = None,
         **options: Any,
     ) -> Self:
         """A session that gives each key its own machine, stored in `folder`. `options` go to each machine."""
@@ -86,29 +87,31 @@ class Session:
             raise TypeError("per_key takes no store: each key's log is in the folder")
         controllers = options["controllers"] = tuple(controllers)
         cls.machine_class(pipeline, **options)  # a faulty assembly is refused now, and not at each key
-        folder = os.path.abspath(folder)
         session = cls.__new__(cls)
-        host = partial(MachinePerKey, cls.machine_class, folder, options, max_open, idle_seconds)
+        host = partial(MachinePerKey, cls.machine_class, os.path.abspath(folder), options, max_open, idle_seconds)
         session._assemble(pipeline, host, controllers, max_in_flight, discharge_timeout, unanswered)
-        if not os.path.isdir(folder):
-            os.makedirs(folder, exist_ok=True)
-            sync_folder(folder)
+        KeyFolder(folder)  # and so is a folder that cannot be made
         return session
 
     def _assemble(
         self,
         pipeline: Pipeline,
-        host: Callable[[Pipeline, Workers, Unanswered], Host],
+        host: Callable[[Pipeline, Workers, Unanswered | None], Host],
         controllers: tuple[Controller, ...],
         max_in_flight: int,
         discharge_timeout: float | None,
-        unanswered: Unanswered,
+        unanswered: Unanswered | None,
     ) -> None:
         check_policy(unanswered)
         if max_in_flight < 1:
             raise ValueError(f"max_in_flight must be at least 1, not {max_in_flight}")
         if discharge_timeout is not None and not discharge_timeout > 0:
             raise ValueError(f"discharge_timeout must be more than 0 seconds, not {discharge_timeout}")
+        if missing := unanswerable(pipeline, controllers):
+            raise UsageError(
+                f"pipeline {pipeline.id!r} can project intentions that no controller answers: {', '.join(missing)}. "
+                "Pass controllers=[nest.FunctionHost({instruction: function})], with the names that the pipeline uses"
+            )
         self.pipeline = pipeline
         self._controllers = controllers
         self._workers = Workers(max_in_flight, discharge_timeout)
@@ -120,11 +123,10 @@ class Session:
         self._finishing: asyncio.Task[None] | None = None
         self._closed = False
 
-    async def submit(
-        self, values: Mapping[str, Any], key: str | None = None, *, timeout: float | None = None
-    ) -> Outcome:
+    async def submit(self, values: Mapping[str, Any], key: Any = ..., *, timeout: float | None = None) -> Outcome:
         """Run declared inputs on `key`, and return its new tuples once it rests and they are stored.
 
+        `key` must be given, though it may be None.
         Cancellation and `timeout` end only the wait: what was committed runs on.
         """
         host = self._open_host()
@@ -213,14 +215,17 @@ class Session:
                 return None
             raise
 
-    async def unanswered(self, key: str | None) -> list[WaveTuple]:
-        """The key's intentions that have no terminal answer, whether in flight or left by a crash or defect."""
+    async def unanswered(self, key: str | EllipsisType | None = ...) -> list[WaveTuple]:
+        """The intentions with no terminal answer, of one key or all, whether in flight or left by a crash or defect."""
         host = self._open_host()
-        check_key(key)
-        if not host.holds(key):
-            return []
-        async with self._borrowed(host, key) as driver:
-            return [driver.machine.log[offset] for offset in driver.machine.engine.unanswered(key=key)]
+        if key is not ...:
+            check_key(key)
+        found = []
+        for each in await host.keys_with_work() if key is ... else [key] if host.holds(key) else []:
+            async with self._borrowed(host, each) as driver:
+                machine = driver.machine
+                found += [machine.log[offset] for offset in machine.engine.unanswered(key=key)]
+        return found
 
     async def close(self, timeout: float | None = None) -> None:
         """Take no more submissions, and wait for all that are under way.

@@ -65,6 +65,8 @@ class Syncer:
 def own_copy(error: BaseException) -> Defect:
     """One exception raised in many tasks would gather all their tracebacks."""
     defect = Defect(str(error) or type(error).__name__)
+    if isinstance(error, Defect):
+        vars(defect).update(vars(error))
     defect.__cause__ = (error.__cause__ or error) if isinstance(error, Defect) else error
     return defect
 

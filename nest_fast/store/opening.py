@@ -25,6 +25,8 @@ class Recovery(NamedTuple):
     recomputed: int  # tuples that the crash had cut off, and that are now committed
     unanswered: list[WaveTuple]  # the intentions whose effects may or may not have happened
     identity_kept: bool  # whether idempotency keys are what they were before
+    unstarted: list[int]  # offsets of the intentions that a clean stop left before any call, for the next settle
+    faults: list[Defect]  # of keys that failed as the log was carried on
 
 
 class Opening:
@@ -97,8 +99,11 @@ class Opening:
         store.begin(len(self._pipeline.records) if self._pipeline and not length else 0)
         if not self._found:
             return store, None
-        unanswered = [log[offset] for offset in engine.unanswered() if offset < length]
-        return store, Recovery(set_aside, len(log) - length if length else 0, unanswered, kept)
+        left = [offset for offset in engine.unanswered() if offset < length]
+        noted = earlier.get("unstarted") if kept and earlier.get("tuples") == length else None
+        unstarted = {offset for offset in noted if type(offset) is int} & {*left} if type(noted) is list else set()
+        unanswered = [log[offset] for offset in left if offset not in unstarted]
+        return store, Recovery(set_aside, len(log) - length if length else 0, unanswered, kept, sorted(unstarted), [])
 
     def _create(self) -> str | None:
         if is_device(self.files.log):

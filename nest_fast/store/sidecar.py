@@ -12,12 +12,15 @@ if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
     from ..protocol import Engine
 
+MOST_UNSTARTED = 40_000  # to keep the file small; any others count as unanswered
+
 
 class Sidecar:
     """Describes one log. `earlier` is what was said of it before a resume."""
 
     def __init__(self, files: Files, identity: str, pipeline: Pipeline | None, earlier: dict[str, Any]) -> None:
         self.identity = identity
+        self.unstarted: list[int] = []  # offsets of intentions for which no controller was called
         self._files = files
         self._fixed = {
             "id": files.name,
@@ -42,6 +45,8 @@ class Sidecar:
         if defect is not None:
             members["defect"] = defect
         members.update(tuples=tuples, failures=counters.failures, unanswered=counters.unanswered)
+        if self.unstarted:
+            members["unstarted"] = self.unstarted[:MOST_UNSTARTED]
         files = self._files
         with replacing(files.sidecar, like=files.log, draft=files.sidecar_draft, sync=sync) as descriptor:
             write_all(descriptor, json.dumps(members, indent=2).encode() + b"\n")

@@ -136,10 +136,11 @@ class Store:
             self._collect()
             raise
 
-    def close(self, *, settled: bool) -> None:
+    def close(self, *, settled: bool, unstarted: list[int]) -> None:
         try:
             if not self.failure:
                 self.flush()
+                self._sidecar.unstarted = unstarted
                 if self._regular and not self._sync:
                     sync_file(self._descriptor)  # the side file may go only once no batch can be cut
                 defect = _in_words(self._engine.stopped) if self._engine.stopped else self._ending

@@ -27,7 +27,7 @@ async def test_asettle_needs_no_controller(nest):
 
 
 def test_feed_gives_the_log_of_settling_each_fact(nest, monkeypatch):
-    monkeypatch.setattr("nest_fast.runtime.machine.FEED_SLICE", 4)
+    monkeypatch.setattr("nest_fast.runtime.feeding.FEED_SLICE", 4)
     facts = [said(number) for number in range(10)]
     one_by_one, fed, reports = nest.Machine(echo(nest)), nest.Machine(echo(nest)), []
     for each in facts:

@@ -39,7 +39,7 @@ def test_a_feed_that_a_defect_ends_says_how_far_it_got(nest):
     machine = nest.Machine(controllers=[Custom(lambda _: 1 / 0, ["note"])])
     with pytest.raises(nest.Defect) as raised:
         machine.feed([fact("other"), fact("note"), fact("other")])
-    assert (len(machine.log), raised.value.__notes__) == (2, ["the first 2 of 3 facts were fed, and no more"])
+    assert (len(machine.log), raised.value.__notes__) == (2, ["2 of 3 facts were fed: each key's first, and no more"])
 
 
 def test_an_ordinary_fact_may_have_several_takers_even_if_one_fails(nest):

@@ -7,7 +7,7 @@ import pytest
 
 from nest_fast.store.names import log_name
 from tests.runtime.disks import Disk
-from tests.runtime.figures import REQUEST, Gates, done, echo, host, hybrid, in_a_loop, jobs, until
+from tests.runtime.figures import REQUEST, Gates, done, echo, host, hybrid, in_a_loop, job, jobs, until
 
 
 def status(folder, key):
@@ -82,14 +82,30 @@ async def test_a_reader_follows_a_key_across_closings_and_creates_no_log(nest, t
 
 
 @in_a_loop
-async def test_unanswered_intentions_are_listed_and_discharged_again_only_on_request(nest, tmp_path):
-    async with nest.Session.per_key(jobs(nest), tmp_path) as session:
-        await session.submit({"job": 1}, "k")
-    for policy, expected in (("keep", []), ("discharge", ["k"])):
+async def test_what_a_crash_left_is_taken_up_at_the_start_and_only_on_request(nest, tmp_path, caplog):
+    with nest.Machine(jobs(nest), store=tmp_path / log_name("k1")) as machine:
+        machine.settle([job(1)])
+    for policy, expected in ((None, []), ("keep", []), ("discharge", ["k1"])):
         async with nest.Session.per_key(jobs(nest), tmp_path, controllers=host(nest), unanswered=policy) as session:
-            await session.submit({}, "k")
-            assert len(await session.unanswered("k")) == 1 - len(expected)
-        assert done(nest.read_log(tmp_path / log_name("k"))) == expected
+            if not expected:
+                assert [each.key for each in await session.unanswered()] == ["k1"]
+        assert done(nest.read_log(tmp_path / log_name("k1"))) == expected
+    assert caplog.text.count("1 intention left unanswered") == 2
+    assert not list((tmp_path / ".open").iterdir())
+
+
+@in_a_loop
+async def test_opening_a_key_again_reruns_no_function(nest, tmp_path):
+    calls = []
+    controllers = host(nest, lambda scope: calls.append(scope) or 1 / 0)
+    options = {"controllers": controllers, "unanswered": "discharge", "max_open": 1}
+    async with nest.Session.per_key(jobs(nest), tmp_path, **options) as session:
+        with pytest.raises(nest.Defect):
+            await session.submit({"job": 1}, "k")
+        for _ in range(3):
+            await session.submit({}, "other")
+            assert len(await session.unanswered("k")) == 1
+    assert len(calls) == 1
 
 
 @in_a_loop

@@ -1,11 +1,13 @@
 """Many callers on one machine."""
 
 import asyncio
+import copy
 import threading
-from functools import reduce
+from contextlib import nullcontext
 
 import pytest
 
+from tests.commands import JOBS
 from tests.runtime.disks import Disk
 from tests.runtime.figures import (
     REQUEST,
@@ -13,11 +15,13 @@ from tests.runtime.figures import (
     Gates,
     done,
     echo,
+    echo_document,
     host,
     hybrid,
     in_a_loop,
     job,
     jobs,
+    knot,
     number_of,
     said,
     until,
@@ -97,7 +101,8 @@ async def test_callers_on_one_key_return_together_when_it_rests(nest):
 
 @in_a_loop
 async def test_the_outcome_tells_of_readiness_absorbed_by_this_submission(nest):
-    async with nest.Session(nest.Machine(jobs(nest), controllers=host(nest))) as session:
+    pipeline = nest.load_pipeline({**JOBS, "inputs": [{**JOBS["inputs"][0], "lists": "each"}]})
+    async with nest.Session(nest.Machine(pipeline, controllers=host(nest))) as session:
         outcomes = [await session.submit({"job": values}, "k") for values in (1, [2, 3], 4, [])]
     assert [[entry.times for entry in outcome.absorbed] for outcome in outcomes] == [[], [2], [1], []]
     assert repr(outcomes[2]) == "<Outcome of key 'k': 2 tuples, absorbed 'work'>"
@@ -108,7 +113,7 @@ async def test_a_discharge_that_takes_too_long_fails_and_the_outcome_tells_of_th
     async def never(_):
         await asyncio.Event().wait()
 
-    machine = nest.Machine(hybrid(nest)[0], controllers=[Custom(never, ["inference.request"])])
+    machine = nest.Machine(hybrid(nest)[0], controllers=[Custom(never, ["inference.request", "service.request"])])
     async with nest.Session(machine, discharge_timeout=0.01) as session:
         outcome = await session.submit(REQUEST, "k")
     assert outcome[-1].data["reason"] == "no answer within 0.01 seconds"
@@ -121,7 +126,7 @@ async def test_a_discharge_that_takes_too_long_fails_and_the_outcome_tells_of_th
 async def test_only_declared_inputs_and_valid_values_enter(nest):
     machine = nest.Machine(echo(nest))
     async with nest.Session(machine) as session:
-        for values, key in [({"heard": 1}, "k"), ({"say": [1, {2}]}, "k"), ({"say": 1}, 7), ({"say": 1}, "\ud800")]:
+        for values, key in [({"heard": 1}, "k"), ({"say": {"in": {2}}}, "k"), ({"say": 1}, 7), ({"say": 1}, "\ud800")]:
             with pytest.raises(nest.EmissionError):
                 await session.submit(values, key)
     assert len(machine.log) == 2
@@ -129,21 +134,63 @@ async def test_only_declared_inputs_and_valid_values_enter(nest):
         nest.Session(nest.Machine())
 
 
-@pytest.mark.parametrize("wrap", [lambda value: {"in": value}, lambda value: [value, value], lambda value: (value,)])
 @in_a_loop
-async def test_a_deep_value_is_refused_before_what_is_derived_from_it_can_stop_every_key(nest, wrap):
-    def nested(levels):
-        return {"top": reduce(lambda value, _: wrap(value), range(levels - 1), 1)}
+async def test_a_list_is_refused_unless_its_input_says_what_it_means(nest):
+    document = echo_document()
+    for lists, expected in ((None, None), ("whole", [["tv", "pen"], []]), ("each", ["tv", "pen"])):
+        document["inputs"][0] |= {"lists": lists} if lists else {}
+        machine = nest.Machine(nest.load_pipeline(document))
+        async with nest.Session(machine) as session:
+            for value in (["tv", "pen"], ()):
+                with nullcontext() if lists else pytest.raises(nest.EmissionError, match="lists: whole.*lists: each"):
+                    await session.submit({"say": value}, key="k")
+        assert [each.data["value"] for each in machine.log.select(fact_type="said")] == (expected or [])
 
-    cycle = {}
-    cycle["again"] = wrap(cycle)
+
+@in_a_loop
+async def test_a_submission_needs_its_key_even_if_that_is_none(nest):
     machine = nest.Machine(echo(nest))
     async with nest.Session(machine) as session:
-        for value in (nested(65), nested(126), cycle):
-            with pytest.raises(nest.EmissionError, match=r"payload.data.value.*64 levels") as raised:
-                await session.submit({"say": [1, value]}, "k")
-            assert (raised.value.index, len(machine.log)) == (1, 2)
-        assert len(await session.submit({"say": reduce(lambda value, _: {"in": value}, range(64), 1)}, "k")) == 3
+        with pytest.raises(nest.UsageError, match="key=None"):
+            await session.submit({"say": 1})
+        assert [each.offset for each in await session.submit({"say": 1}, key=None)] == [2, 3, 4]
+
+
+@pytest.mark.parametrize("functions", [None, {"wrok": dict}])
+def test_a_pipeline_whose_intentions_nobody_answers_is_refused(nest, tmp_path, functions):
+    controllers = [nest.FunctionHost(functions)] if functions else []
+    with pytest.raises(nest.UsageError, match="the instruction 'work'"):
+        nest.Session(nest.Machine(jobs(nest), controllers=controllers))
+    with pytest.raises(nest.UsageError, match="the instruction 'work'"):
+        nest.Session.per_key(jobs(nest), tmp_path, controllers=controllers)
+
+
+@in_a_loop
+async def test_a_resumed_session_tells_of_its_unanswered_intentions(nest, tmp_path, caplog):
+    with nest.Machine(jobs(nest), store=tmp_path / "run.jsonl") as machine:
+        machine.settle([job(1), job(2)])
+    with nest.Machine.resume(tmp_path / "run.jsonl", jobs(nest), controllers=host(nest)) as machine:
+        async with nest.Session(machine) as session:
+            assert "2 intentions left unanswered, first on key 'k1'" in caplog.text
+            assert [each.key for each in await session.unanswered()] == ["k1", "k2"]
+
+
+@in_a_loop
+async def test_hung_calls_to_one_service_block_no_other(nest):
+    document = copy.deepcopy(JOBS)
+    document["inputs"].append({"id": "say", "writes": "said", "field": "value"})
+    document["knots"].append(knot("ear", "said"))
+    service = {"instruction": "listen", "emit": {"writes": "heard"}}
+    document["descriptors"].append({"id": "listen", "on": "ear", "action": "operator", "service": service})
+    gates = Gates()
+    controllers = [nest.FunctionHost({"work": gates, "listen": lambda scope: {}})]
+    session = nest.Session(nest.Machine(nest.load_pipeline(document), controllers=controllers), max_in_flight=2)
+    hung = [submit(session, number) for number in range(10)]
+    assert (await session.submit({"say": 1}, key="other"))[-1].fact_type == "heard"
+    assert gates.calls == [0, 1]
+    await session.close(0)
+    await asyncio.wait(hung)
+    assert {type(call.exception()) for call in hung} == {nest.UsageError}
 
 
 @pytest.mark.parametrize("ending", ["returns", "closes"])
@@ -184,21 +231,40 @@ async def test_a_defect_fails_only_its_own_key(nest, error):
 
 
 @in_a_loop
-async def test_a_defect_in_propagation_stops_every_key_and_keeps_the_history(nest, tmp_path):
+async def test_a_fault_in_propagation_reaches_only_the_callers_of_its_key(nest, tmp_path):
     gates = Gates()
-    processors = [lambda each: 1 / 0 if each.key == "k2" else None]
+    processors = [lambda each: 1 / 0 if (each.key, each.fact_type) in faulty else None]
+    faulty = {("k2", "job.asked"), ("k3", "job.done")}
     path = tmp_path / "run.jsonl"
     with nest.Machine(jobs(nest), controllers=host(nest, gates), processors=processors, store=path) as machine:
         async with nest.Session(machine) as session:
-            waiting = submit(session, 1)
-            await until(lambda: gates.waiting)
+            sound, early, late = (submit(session, number) for number in (1, 2, 3))
+            with pytest.raises(nest.Defect, match="ZeroDivisionError") as raised:
+                await early
+            assert raised.value.key == "k2" and b"nest.failed" in path.read_bytes()
+            await until(lambda: len(gates.waiting) == 3)
+            for gate in gates.waiting.values():
+                gate.set_result({})
             with pytest.raises(nest.Defect, match="ZeroDivisionError"):
-                await submit(session, 2)
-            assert path.read_bytes() == machine.log.to_jsonl()
-            gates.waiting[1].set_result({})
-            for call in (waiting, submit(session, 3)):
-                with pytest.raises(nest.Defect, match="stopped for good"):
-                    await call
+                await late
+            assert done(await sound) == ["k1"]
+
+
+@in_a_loop
+async def test_a_slot_that_outgrows_a_tuple_fails_its_key_alone_and_the_log_resumes(nest, tmp_path):
+    document = echo_document(reduce="append")
+    document["inputs"].append({"id": "end", "writes": "ended", "field": "value"})
+    document["knots"][0]["wind"]["collect"].append({"as": "end", "match": "ended", "field": "value"})
+    document["knots"][0]["condition"] = "end != null"
+    pipeline, path, faults = nest.load_pipeline(document), tmp_path / "run.jsonl", []
+    with nest.Machine(pipeline, store=path, sync=False) as machine:
+        async with nest.Session(machine) as session:
+            for values in [{"say": "x" * 6_000_000}] * 12 + [{"end": 1}]:
+                faults += await asyncio.gather(session.submit(values, key="big"), return_exceptions=True)
+            assert [each.key for each in faults if isinstance(each, nest.Defect)] == ["big"]
+            assert (await session.submit({"say": 1, "end": 1}, key="small"))[-1].fact_type == "heard"
+    with nest.Machine.resume(path, pipeline) as resumed:
+        assert len(resumed.log) == len(machine.log)
 
 
 @in_a_loop

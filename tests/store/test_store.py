@@ -27,7 +27,7 @@ def disk(monkeypatch, path):
 
 @pytest.fixture
 def small_slices(monkeypatch):
-    monkeypatch.setattr("nest_fast.runtime.machine.FEED_SLICE", 20)
+    monkeypatch.setattr("nest_fast.runtime.feeding.FEED_SLICE", 20)
     monkeypatch.setattr("nest_fast.store.store.BEHIND_TUPLES", 50)
     monkeypatch.setattr("nest_fast.io.writing.PART_BYTES", 1000)
 

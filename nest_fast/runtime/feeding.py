@@ -1,0 +1,41 @@
+"""A `feed` in progress: checked facts going onto the log a slice at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..protocol import Emission, Engine
+    from ..store.store import Store
+
+FeedProgress = Callable[[int, int], object]  # (facts done, facts in all)
+
+FEED_SLICE = 16_384  # facts between two reports of progress, and two handovers to the store
+MOST_FAULTS = 100  # so many keys failing means a wrong pipeline or input, and not a few bad facts
+
+
+class Feeding:
+    def __init__(
+        self, engine: Engine, facts: Iterable[Emission], store: Store | None, progress: FeedProgress | None
+    ) -> None:
+        self.feed = engine.stage(facts)
+        self._total = self.feed.remaining
+        self._engine = engine
+        self._store = store
+        self._progress = progress
+
+    def advance(self) -> bool:
+        """Commit facts up to the next claim, and say whether any could go."""
+        engine, feed = self._engine, self.feed
+        if not feed.remaining or len(engine.faults) >= MOST_FAULTS or not engine.advance(feed, FEED_SLICE):
+            return False
+        if self._store is not None:
+            self._store.write_behind()
+        if self._progress is not None:
+            self._progress(self._total - feed.remaining, self._total)
+        return True
+
+    def note_shortfall(self, error: BaseException) -> None:
+        if left := self.feed.remaining:
+            error.add_note(f"{self._total - left:,} of {self._total:,} facts were fed: each key's first, and no more")

@@ -1,0 +1,66 @@
+"""The folder of a per-key session: a log for each key, and a mark for each log that may hold work to take up.
+
+The marks are empty files in `.open`, named as their logs. They spare a restart from reading every log.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from ..io.files import remove, sync_folder
+from ..io.reading import read_log
+from ..store.files import Files
+from ..store.names import log_name
+
+if TYPE_CHECKING:
+    from ..protocol import Core, StrPath
+
+
+class KeyFolder:
+    def __init__(self, path: StrPath) -> None:
+        self._path = os.path.abspath(path)
+        self._marks = os.path.join(self._path, ".open")
+        if not os.path.isdir(self._marks):
+            self._mark_by_sidecars()
+
+    def log_of(self, key: str | None) -> str:
+        return os.path.join(self._path, log_name(key))
+
+    def marked(self) -> set[str]:
+        """The paths of the logs that are marked."""
+        return {os.path.join(self._path, name) for name in os.listdir(self._marks)}
+
+    def mark(self, log: str) -> None:
+        if not os.path.exists(mark := self._mark_of(log)):
+            open(mark, "ab").close()
+            sync_folder(mark)
+
+    def unmark(self, log: str) -> None:
+        remove(self._mark_of(log))
+
+    def keys_in(self, core: Core, log: str) -> list[str | None]:
+        """The key whose log this is; or none, if it has no fact yet."""
+        facts = read_log(core, log).select(kind="domain.fact") if os.path.exists(log) else ()
+        return next(([fact.key] for fact in facts if self.log_of(fact.key) == log), [])
+
+    def _mark_of(self, log: str) -> str:
+        return os.path.join(self._marks, os.path.basename(log))
+
+    def _mark_by_sidecars(self) -> None:
+        """For a new folder, one that a batch wrote, or one whose marks were left behind."""
+        draft = f"{self._marks}-{os.urandom(8).hex()}"
+        os.makedirs(draft)
+        for name in os.listdir(self._path):
+            if name.endswith(".jsonl"):
+                sidecar = Files.of(os.path.join(self._path, name)).read_sidecar()
+                if sidecar.get("status") != "settled" or sidecar.get("unanswered") or sidecar.get("deadlines"):
+                    open(os.path.join(draft, name), "ab").close()
+        sync_folder(os.path.join(draft, "."))
+        try:
+            os.rename(draft, self._marks)
+        except OSError:
+            if not os.path.isdir(self._marks):  # else another process was first
+                raise
+        sync_folder(self._marks)
+        sync_folder(self._path)
