@@ -64,7 +64,7 @@ def test_a_log_reads_and_verifies(nest, path):
 
 
 @pytest.mark.parametrize("with_pipeline", [True, False])
-@pytest.mark.parametrize("path", [path for path in LOGS if path.parent.name != "stopped"], ids=str)
+@pytest.mark.parametrize("path", LOGS, ids=str)
 def test_a_log_resumes_with_its_lines_and_identity(nest, pipeline, controllers, shipped, path, with_pipeline):
     for _ in range(2):
         with nest.Machine.resume(path, pipeline if with_pipeline else None, controllers=controllers) as machine:
@@ -81,6 +81,13 @@ def test_a_crashed_call_is_repeated_with_its_idempotency_key(nest, pipeline, con
         assert Path(machine.recovery.set_aside).read_bytes() == b'{"kind":"domain.fact","key":"cut","payl'
         machine.settle([PAYMENT])
         assert [each.key for each in machine.log.select(fact_type="order.shipped")] == ["doubt", "open"]
+
+
+def test_a_stopped_log_goes_on_for_its_other_keys(nest, pipeline, controllers):
+    with nest.Machine.resume("stopped/run.jsonl", pipeline, controllers=controllers) as machine:
+        machine.settle([PAYMENT])
+        assert [each.key for each in machine.log.select(fact_type="nest.failed")] == ["deep"]
+        assert [each.key for each in machine.log.select(fact_type="order.shipped")] == ["open"]
 
 
 def test_a_session_carries_on_the_logs_of_its_keys(nest, pipeline, controllers, shipped):
