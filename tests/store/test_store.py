@@ -233,11 +233,15 @@ def test_a_defect_keeps_the_history_and_is_recorded(nest, path):
     assert "ZeroDivisionError" in sidecar(path)["defect"]
 
 
-def test_a_defect_in_propagation_is_recorded_at_once(nest, path):
-    with nest.Machine(processors=[lambda _: 1 / 0], store=path) as machine:
-        with pytest.raises(nest.Defect):
+@pytest.mark.parametrize(("error", "status"), [(ValueError, "running"), (MemoryError, "defect")])
+def test_the_sidecar_tells_at_once_of_a_stop_but_not_of_a_fault_on_one_key(nest, path, error, status):
+    def processor(_):
+        raise error
+
+    with nest.Machine(processors=[processor], store=path) as machine:
+        with pytest.raises((nest.Defect, MemoryError)):
             machine.run([said()])
-        assert (sidecar(path)["status"], path.read_bytes()) == ("defect", machine.log.to_jsonl())
+        assert (sidecar(path)["status"], path.read_bytes()) == (status, machine.log.to_jsonl())
 
 
 def test_a_change_of_working_folder_does_no_harm(nest, tmp_path, path, monkeypatch):
