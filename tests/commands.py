@@ -16,7 +16,7 @@ ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT)}
 # One service call for each key's job.
 JOBS = {
     "pipeline": "jobs",
-    "inputs": [{"id": "job", "writes": "job.asked", "field": "job"}],
+    "inputs": [{"id": "job", "writes": "job.asked", "field": "job", "lists": "each"}],
     "knots": [
         {
             "id": "asked",

@@ -74,7 +74,7 @@ def test_a_processor_cannot_enter_its_machine(nest):
     machine = nest.Machine(processors=[lambda _: machine.settle([said()])])
     with pytest.raises(nest.NestError, match="already running"):
         machine.settle([said()])
-    assert len(machine.log) == 1
+    assert [each.fact_type for each in machine.log] == ["said", "nest.failed"]
 
 
 def test_a_closed_machine_takes_no_call_and_keeps_its_log(nest):

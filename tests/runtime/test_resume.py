@@ -277,15 +277,13 @@ def test_a_log_that_this_assembly_could_not_have_produced_is_refused(nest, path)
         nest.Machine.resume(path)
 
 
-def test_a_log_that_ends_in_a_defect_of_propagation_resumes_once_its_last_call_is_cut_off(nest, path):
+def test_a_log_that_ends_before_its_fault_gains_it_and_resumes(nest, path):
     with nest.Machine(echo(nest), store=path) as machine, pytest.raises(nest.Defect):
         machine.settle([said(json.loads("[" * 126 + "]" * 126))])
-    with pytest.raises(nest.Defect, match="at offset 3") as raised:
-        nest.Machine.resume(path)
-    assert raised.value.__notes__ == [f"{path} was not resumed, and is as it was"]
-    nest.read_log(path)[:2].write(path, overwrite=True)
+    machine.log[:-1].write(path, overwrite=True)
     with nest.Machine.resume(path, echo(nest)) as resumed:
-        assert (resumed.recovery.identity_kept, len(resumed.settle([said()]))) == (True, 3)
+        assert (resumed.log, [fault.key for fault in resumed.recovery.faults]) == (machine.log, ["k"])
+        assert len(resumed.settle([said()])) == 3
 
 
 def test_processors_are_replayed(nest, path):

@@ -101,8 +101,7 @@ async def test_callers_on_one_key_return_together_when_it_rests(nest):
 
 @in_a_loop
 async def test_the_outcome_tells_of_readiness_absorbed_by_this_submission(nest):
-    pipeline = nest.load_pipeline({**JOBS, "inputs": [{**JOBS["inputs"][0], "lists": "each"}]})
-    async with nest.Session(nest.Machine(pipeline, controllers=host(nest))) as session:
+    async with nest.Session(nest.Machine(jobs(nest), controllers=host(nest))) as session:
         outcomes = [await session.submit({"job": values}, "k") for values in (1, [2, 3], 4, [])]
     assert [[entry.times for entry in outcome.absorbed] for outcome in outcomes] == [[], [2], [1], []]
     assert repr(outcomes[2]) == "<Outcome of key 'k': 2 tuples, absorbed 'work'>"
@@ -142,7 +141,7 @@ async def test_a_list_is_refused_unless_its_input_says_what_it_means(nest):
         machine = nest.Machine(nest.load_pipeline(document))
         async with nest.Session(machine) as session:
             for value in (["tv", "pen"], ()):
-                with nullcontext() if lists else pytest.raises(nest.EmissionError, match="lists: whole.*lists: each"):
+                with nullcontext() if lists else pytest.raises(nest.EmissionError, match="lists: whole"):
                     await session.submit({"say": value}, key="k")
         assert [each.data["value"] for each in machine.log.select(fact_type="said")] == (expected or [])
 
