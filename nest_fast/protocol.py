@@ -25,6 +25,7 @@ from .errors import Defect
 
 Emission: TypeAlias = "Mapping[str, Any] | Record"
 StrPath = str | PathLike[str]
+SomeRows = TypeVar("SomeRows", bound="Rows[Any]")
 Item_co = TypeVar("Item_co", covariant=True)
 
 
@@ -330,6 +331,15 @@ AnyProgramme = Programme  # inside Core, the name is that of a method
 
 class Core(Protocol):
     """A module that is a core: `nest_fast._core` or `nest_fast.reference.core`."""
+
+    def fingerprints(self, rows: Rows[Any]) -> bytearray:
+        """Eight bytes for each fact, which stand for its key and its payload as JSON values."""
+
+    def chosen(self, rows: SomeRows, mask: bytes | bytearray) -> SomeRows:
+        """The items whose byte in `mask` is not zero."""
+
+    def lines_without_offsets(self, view: LogView) -> bytes:
+        """The tuples as lines of emissions."""
 
     def Programme(self, records: Iterable[Emission]) -> AnyProgramme: ...
     def Loader(

@@ -90,6 +90,7 @@ include "log/rows.pxi"
 include "log/log.pxi"
 include "log/ordering.pxi"
 include "log/facts.pxi"
+include "log/fingerprints.pxi"
 
 # The ways in
 include "ingest/times.pxi"

@@ -4,6 +4,9 @@ from .engine.engine import Engine
 from .engine.plans import Programme
 from .ingest.loader import Loader
 from .log.facts import Facts
+from .log.fingerprints import chosen as chosen
+from .log.fingerprints import fingerprints as fingerprints
+from .log.fingerprints import lines_without_offsets as lines_without_offsets
 from .log.handles import Array, Record, WaveTuple
 from .log.log import Log, LogView
 
