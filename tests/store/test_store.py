@@ -11,6 +11,7 @@ import pytest
 from nest_fast.store.files import remove_log
 from nest_fast.store.names import log_name
 from tests.commands import ENVIRONMENT
+from tests.controllers.figures import go, winding
 from tests.runtime.disks import Disk
 from tests.runtime.figures import echo, host, job, jobs, number_of, said
 
@@ -233,14 +234,14 @@ def test_a_defect_keeps_the_history_and_is_recorded(nest, path):
     assert "ZeroDivisionError" in sidecar(path)["defect"]
 
 
-@pytest.mark.parametrize(("error", "status"), [(ValueError, "running"), (MemoryError, "defect")])
+@pytest.mark.parametrize(("error", "status"), [(ValueError, "running"), (KeyboardInterrupt, "defect")])
 def test_the_sidecar_tells_at_once_of_a_stop_but_not_of_a_fault_on_one_key(nest, path, error, status):
-    def processor(_):
+    def integrator(texts):
         raise error
 
-    with nest.Machine(processors=[processor], store=path) as machine:
-        with pytest.raises((nest.Defect, MemoryError)):
-            machine.run([said()])
+    with nest.Machine(integrator=integrator, store=path) as machine:
+        with pytest.raises(error if status == "defect" else nest.Defect):
+            machine.run([*winding(integrate="local"), go()])
         assert (sidecar(path)["status"], path.read_bytes()) == (status, machine.log.to_jsonl())
 
 
