@@ -134,6 +134,9 @@ class LineFormat(NamedTuple):
     time_field: tuple[str, ...] | None = None
     time_format: str | None = None
     data_field: str | None = None  # the member of `data` that holds the record; None if the record is the data
+    # For CSV, whose cells are otherwise read by their look.
+    decimal: str | None = None  # "." or ","
+    text_fields: tuple[str, ...] = ()  # columns that stay as they are written
 
 
 class BlockReport(NamedTuple):

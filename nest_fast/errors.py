@@ -25,16 +25,17 @@ class EmissionError(NestError, ValueError):
 
 
 class LogFormatError(NestError, ValueError):
-    """A line of a log or of a facts file cannot be read. Lines count from 1."""
+    """A line of a log or of a source of facts cannot be read. Lines count from 1, and 0 means the whole file."""
 
-    def __init__(self, file: str, line: int, cause: str) -> None:
+    def __init__(self, file: str, line: int, cause: str, unit: str = "line") -> None:
         super().__init__(file, line, cause)
         self.file = file
         self.line = line
         self.cause = cause
+        self.unit = unit  # "row", in a table that has no lines
 
     def __str__(self) -> str:
-        return f"{self.file}, line {self.line}: {self.cause}"
+        return f"{self.file}, {self.unit} {self.line}: {self.cause}" if self.line else f"{self.file}: {self.cause}"
 
 
 class LogExistsError(NestError, FileExistsError):

@@ -3,6 +3,7 @@
 MAX_DEPTH = 128  # levels of objects and arrays in a payload, which is itself the first
 MAX_TUPLE_BYTES = 64 << 20  # a tuple's key and payload together, as they are written, less a fact's time
 MAX_LINE_BYTES = 128 << 20  # a line of a file, with whatever spacing and escapes it came in
+MAX_ROW_BYTES = 8 << 20  # a row of CSV, or a record of a JSON array
 MAX_UNIT_PARTS = 10_000  # rules of a knot, clauses of a rule, and demands or gates of a bind
 MIN_INTEGER = -(1 << 63)
 MAX_INTEGER = (1 << 64) - 1

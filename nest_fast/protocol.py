@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, ItemsView, Iterable, Iterator, KeysView, Mapping, Sequence, ValuesView
 from os import PathLike
 from types import EllipsisType
-from typing import Any, Protocol, Self, TypeAlias, TypeVar, overload, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar, overload, runtime_checkable
 
 from .core_types import (
     BlockReport,
@@ -22,6 +22,12 @@ from .core_types import (
     WoundFact,
 )
 from .errors import Defect
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from .rules.cells import Layout
+    from .rules.shapes import Shape
 
 Emission: TypeAlias = "Mapping[str, Any] | Record"
 StrPath = str | PathLike[str]
@@ -128,7 +134,23 @@ class LogView(Rows[WaveTuple], Protocol):
     def columns(self, *names: str) -> Columns:
         """The named columns, or all. Key codes hold across a log; others follow first appearance here."""
 
-    def write(self, path: StrPath, *, overwrite: bool = False) -> None: ...
+    def tabulator(self, shape: Shape) -> Tabulator: ...
+    def to_arrow(self) -> pa.Table:
+        """A PyArrow table with `key`, `offset`, `at` if there is one, and the leaves of `data`."""
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
+    def write(self, path: StrPath, *, overwrite: bool = False) -> None:
+        """Write a new file of the kind that its name says: JSON Lines, unless it says otherwise."""
+
+
+class Tabulator(Protocol):
+    """Makes Arrow arrays of one shape. Each thread takes one of its own."""
+
+    def widened(self, view: LogView) -> Shape:
+        """Its shape, with room for these tuples too."""
+
+    def array(self, view: LogView) -> pa.StructArray | None:
+        """The tuples as an Arrow array of structs; or None, if they do not fit the shape."""
 
 
 @runtime_checkable
@@ -202,6 +224,9 @@ class Parser(Protocol):
 
     def parse(self, block: bytes | bytearray | memoryview) -> None:
         """Check whole lines, of which the last may lack its newline. Parsers may do this at once."""
+
+    def parse_rows(self, batch: pa.RecordBatch, layout: Layout) -> None:
+        """As `parse`, for an Arrow batch of plain records. Its rows count as lines."""
 
     def commit(self) -> BlockReport:
         """Append what `parse` just took. Commits go one at a time, in the order of the blocks."""

@@ -45,6 +45,7 @@ from nest_fast import core_types, limits
 from nest_fast.rules import comparing, defects
 from nest_fast.rules.answers import miscorrelation, plain_reply
 from nest_fast.rules.conditions import Junction
+from nest_fast.rules.cells import Reading, row_line
 from nest_fast.rules.envelope import checked_emission, checked_integration, emissions_of
 from nest_fast.errors import UsageError
 from nest_fast.rules.lines import BadLine, Undeclared, parse_line, wrong_offset
@@ -58,6 +59,7 @@ from nest_fast.rules.numbers import LongDecimal
 from nest_fast.rules.faults import Failures, is_failure, unit_of
 from nest_fast.rules.processor_laps import ProcessorStations
 from nest_fast.rules.times import TIME_UNITS, parse_time, time_in
+from nest_fast.rules.shapes import EXACT_IN_FLOAT, MAX_MEMBERS, Seen, Shape, Storage
 from nest_fast.rules.values import TOO_LARGE, ArrayHandle, ObjectHandle, json_form, plain_value, read_exactly
 
 cdef int MAX_DEPTH = limits.MAX_DEPTH
@@ -91,6 +93,7 @@ include "log/log.pxi"
 include "log/ordering.pxi"
 include "log/facts.pxi"
 include "log/fingerprints.pxi"
+include "log/arrow.pxi"
 
 # The ways in
 include "ingest/times.pxi"
@@ -99,6 +102,9 @@ include "ingest/emissions.pxi"
 include "ingest/lines.pxi"
 include "ingest/records.pxi"
 include "ingest/loader.pxi"
+include "ingest/arrow.pxi"
+include "ingest/written.pxi"
+include "ingest/tables.pxi"
 include "ingest/feed.pxi"
 
 # The machine

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ..core_types import LineFormat
 from ..errors import Diagnostic, EmissionError, PipelineError, UsageError
 from ..rules.envelope import fact
-from ..rules.lines import with_fields
+from ..rules.lines import with_cells, with_fields
 from ..rules.messages import suggestion
 from ..rules.values import ArrayHandle, Refusal, plain_value, spell
 from .collecting import without_paths
@@ -172,10 +172,13 @@ class Pipeline:
         time_format: str | None = None,
         skip_undeclared: bool = False,
         rejects: Rejects | None = None,
+        decimal: str | None = None,
+        text_fields: str | Sequence[str] = (),
     ) -> Facts:
-        """Read JSON Lines of declared inputs: emissions, or plain records if their type and key fields are named.
+        """Read files or tables of declared inputs: emissions, or plain records whose type and key fields are named.
 
         Given a mapping of input ids to sources, each record is a fact of that input.
+        `decimal` and `text_fields` say how to read the cells of CSV.
         """
         from ..io.reading import read_facts
 
@@ -186,6 +189,8 @@ class Pipeline:
             time_field=time_field,
             time_format=time_format,
             skip_undeclared=skip_undeclared,
+            decimal=decimal,
+            text_fields=text_fields,
         )
         return read_facts(self._core, given, LineFormat(), rejects=rejects)
 
@@ -198,15 +203,19 @@ class Pipeline:
         time_field: str | None = None,
         time_format: str | None = None,
         skip_undeclared: bool = False,
+        decimal: str | None = None,
+        text_fields: str | Sequence[str] = (),
     ) -> list[Formatted]:
         """Each source of `read_facts`, with the format in which it is read."""
         from ..io.reading import formatted
 
         if not isinstance(sources, Mapping):
-            return formatted(sources, self.line_format(type_field, key_field, skip_undeclared, time_field, time_format))
+            line_format = self.line_format(type_field, key_field, skip_undeclared, time_field, time_format)
+            return formatted(sources, with_cells(line_format, decimal, text_fields))
         if type_field is not None:
             raise UsageError("sources that are given by input have that input's type, so they take no type_field")
         formats = {name: self.source_format(name, key_field, time_field, time_format) for name in sources}
+        formats = {name: with_cells(each, decimal, text_fields) for name, each in formats.items()}
         return [each for name in sources for each in formatted(sources[name], formats[name])]
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""A file of lines as blocks of whole lines: gzip, the byte-order mark and the limit on a line."""
+"""A file of lines as blocks of whole lines: compression, the byte-order mark and the limit on a line."""
 
 from __future__ import annotations
 
@@ -6,14 +6,19 @@ import os
 import stat
 import sys
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
-from typing import IO, Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Protocol, Self
 
 from ..limits import MAX_LINE_BYTES
 
 FIRST_BLOCK_BYTES = 16 << 10  # blocks double from here, so a small file never pays for a large buffer
 BLOCK_BYTES = 1 << 20
 GZIP_MAGIC = b"\x1f\x8b"
+MAGIC_BYTES = 4
+HEAD_BYTES = 4096
+_PACKINGS = {GZIP_MAGIC: "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"}  # the last is pzstd's
 WIDE_OPENINGS = (BOM_UTF16_LE, BOM_UTF16_BE, BOM_UTF32_BE, b"{\0", b"\0{")
 
 
@@ -25,7 +30,13 @@ class Span(NamedTuple):
     stop: int
 
 
-Source = str | os.PathLike[str] | IO[bytes] | Span  # "-" is standard input
+class ArrowStream(Protocol):
+    """A table in memory, such as a dataframe."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+Source = str | os.PathLike[str] | IO[bytes] | Span | ArrowStream  # "-" is standard input
 
 
 class Unreadable(Exception):
@@ -39,6 +50,8 @@ class Blocks:
         self._source = source
         self.file, self.name = _open(source)
         self._owned = isinstance(source, str | os.PathLike | Span) and source != "-"
+        self.packing = ""  # "gzip" or "zstd", once it has begun
+        self.is_as_stored = False  # `file` is a regular one that was opened here, and holds just what is read
         self._stream = self.file
         self._left = sys.maxsize  # bytes that may still be read
         self._carry = b""  # read already, and the start of the next block
@@ -63,12 +76,31 @@ class Blocks:
 
         Every block ends with a newline, except that a last line with none comes as a block of its own.
         """
+        with self._reading():
+            return self._take(spare)
+
+    def head(self) -> bytes:
+        """The first bytes, unpacked and without a byte-order mark. They are still to be taken."""
+        with self._reading():
+            self._carry += self._read(min(HEAD_BYTES, FIRST_BLOCK_BYTES) - len(self._carry))
+            return self._carry
+
+    def chunks(self) -> Iterator[bytes | memoryview]:
+        """All the bytes, in place of lines. Each chunk is good until the next is taken."""
+        with self._reading():
+            yield self._carry
+            view = memoryview(bytearray(BLOCK_BYTES))
+            while size := self._fill(view):
+                yield view[:size]
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
         try:
             if not self._begun:
                 self._begin()
-            return self._take(spare)
+            yield
         except self._damage as error:
-            raise Unreadable(f"the gzip data is damaged or cut short ({error})") from None
+            raise Unreadable(f"the {self.packing} data is damaged or cut short ({error})") from None
 
     @cached_property
     def lines_before(self) -> int:
@@ -83,24 +115,21 @@ class Blocks:
 
     def _begin(self) -> None:
         self._begun = True
-        head = self._head()
-        if head.startswith(GZIP_MAGIC):
-            import gzip
-            import zlib
-
-            self._stream = gzip.GzipFile(fileobj=_Rewound(head, self.file), mode="rb")  # type: ignore[call-overload]
-            self._damage = (EOFError, zlib.error, gzip.BadGzipFile)
+        head = self._read(MAGIC_BYTES)
+        self.packing = _packing_of(head)
+        if self.packing:
+            self._stream, self._damage = _unpacked(self.packing, _Rewound(head, self.file))
             self._left = sys.maxsize
-            head = self._head()
+            head = self._read(MAGIC_BYTES)
         if head.startswith(WIDE_OPENINGS):
             raise Unreadable(
-                "the file is UTF-16 or UTF-32, and JSON Lines is UTF-8: "
-                "save it as UTF-8, or convert it with `iconv -f UTF-16 -t UTF-8`"
+                "the file is UTF-16 or UTF-32: save it as UTF-8, or convert it with `iconv -f UTF-16 -t UTF-8`"
             )
         self._carry = head.removeprefix(BOM_UTF8)
+        self.is_as_stored = self._owned and self.size is not None and not self.packing and self._carry == head
 
-    def _head(self) -> bytes:
-        head = bytearray(len(BOM_UTF32_BE))
+    def _read(self, size: int) -> bytes:
+        head = bytearray(max(size, 0))
         return bytes(head[: self._fill(memoryview(head))])
 
     def _take(self, buffer: bytearray) -> memoryview:
@@ -152,9 +181,25 @@ class _Rewound:
         return taken + self._rest.read(size - len(taken))
 
 
+def _packing_of(head: bytes) -> str:
+    return next((packing for magic, packing in _PACKINGS.items() if head.startswith(magic)), "")
+
+
+def _unpacked(packing: str, packed: Any) -> tuple[Any, tuple[type[Exception], ...]]:
+    """A stream of what was packed, and the errors that mean damage."""
+    if packing == "zstd":
+        from .zstd import zstd
+
+        return zstd.ZstdFile(packed), (EOFError, zstd.ZstdError)
+    import gzip
+    import zlib
+
+    return gzip.GzipFile(fileobj=packed, mode="rb"), (EOFError, zlib.error, gzip.BadGzipFile)
+
+
 def is_gzip(path: str) -> bool:
     with open(path, "rb") as file:
-        return file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
+        return bool(_packing_of(file.read(MAGIC_BYTES)))
 
 
 def spans(path: str, span_bytes: int) -> list[Span]:

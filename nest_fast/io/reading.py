@@ -1,24 +1,27 @@
-"""Files of lines into a core's `Loader`: logs, and facts to be fed."""
+"""Files of lines, and tables, into a core's `Loader`: logs, and facts to be fed."""
 
 from __future__ import annotations
 
 import os
 import sys
 import threading
+from abc import ABC, abstractmethod
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from ..core_types import BlockReport, LineFault, LineFormat
 from ..errors import LogFormatError
 from ..rules.lines import is_too_deep_to_decode
 from .blocks import BLOCK_BYTES, Blocks, Source, Span, Unreadable
+from .formats import is_table, opened
 from .rejects import Reject, Rejects, taking
 from .threads import start_helper
 
 if TYPE_CHECKING:
     from ..protocol import Core, Facts, Loader, Log, Parser
+    from .tables import Table
 
 TWO_THREADS_BYTES = 2 * BLOCK_BYTES  # a smaller file is done before a second thread would help
 
@@ -43,7 +46,7 @@ def load_log(core: Core, path: Source, *, scratch: str | None = None, faults: li
     line_format = LineFormat(stamped=True)
     loader = core.Loader(line_format, scratch or default_scratch(), faults is not None)
     with Blocks(path) as blocks:
-        reading = _Reading(blocks, line_format, faults=faults)
+        reading = _LineReading(blocks, line_format, faults=faults)
         reading.pour(loader)
     return loader.log(reading.torn_tail)
 
@@ -56,7 +59,7 @@ def read_facts(
     rejects: Rejects | None = None,
     counts: list[tuple[str, int]] | None = None,
 ) -> Facts:
-    """Read and check the facts of a path, "-" or a binary file, or of several, in the order given.
+    """Read and check the facts of a path, "-", a binary file or a table, or of several, in the order given.
 
     A bad line is a `LogFormatError`, unless it goes to `rejects`. `counts` gains each source's name and count of facts.
     """
@@ -64,10 +67,10 @@ def read_facts(
     with taking(rejects) as reject:
         for source, own_format in formatted(sources, line_format):
             start = loader.stop
-            with Blocks(source) as blocks:
-                _Reading(blocks, own_format, reject=reject).pour(loader)
+            with opened(source, own_format, default_scratch()) as rows:
+                _reading_of(rows, own_format, reject).pour(loader)
             if counts is not None:
-                counts.append((blocks.name, loader.stop - start))
+                counts.append((rows.name, loader.stop - start))
     return loader.facts()
 
 
@@ -79,8 +82,8 @@ def read_pieces(
     loader, room = new_loader(), piece_bytes
     with taking(rejects) as reject:
         for source, own_format in formatted(sources, line_format):
-            with Blocks(source) as blocks:
-                reading = _Reading(blocks, own_format, reject=reject)
+            with opened(source, own_format, default_scratch()) as rows:
+                reading = _reading_of(rows, own_format, reject)
                 while not reading.ended:
                     room -= reading.pour(loader, room)
                     if room <= 0:
@@ -91,7 +94,7 @@ def read_pieces(
 
 def each_source(sources: Source | Iterable[Source]) -> list[Source]:
     lone = isinstance(sources, str | bytes | os.PathLike | Span | Formatted) or hasattr(sources, "read")
-    return [cast("Source", sources)] if lone else list(cast("Iterable[Source]", sources))
+    return [cast("Source", sources)] if lone or is_table(sources) else list(cast("Iterable[Source]", sources))
 
 
 def formatted(sources: Sources, line_format: LineFormat) -> list[Formatted]:
@@ -105,26 +108,23 @@ def default_scratch() -> str:
     return next((folder for folder in folders if folder and os.access(folder, os.W_OK | os.X_OK)), "/tmp")
 
 
-class _Reading:
+def _reading_of(rows: Blocks | Table, line_format: LineFormat, reject: Callable[[Reject], object] | None) -> _Reading:
+    if isinstance(rows, Blocks):
+        return _LineReading(rows, line_format, reject=reject)
+    return _TableReading(rows, reject)
+
+
+class _Reading(ABC):
     """One pass over a source. Threads take blocks in turn, parse at once, and commit in turn.
 
     A fault is raised only at its block's turn, so the first in the file is the one reported.
     """
 
-    def __init__(
-        self,
-        blocks: Blocks,
-        line_format: LineFormat,
-        *,
-        faults: list[LineFault] | None = None,
-        reject: Callable[[Reject], object] | None = None,
-    ) -> None:
+    def __init__(self, line_format: LineFormat, reject: Callable[[Reject], object] | None, *, shared: bool) -> None:
         self.ended = False
-        self.torn_tail = b""
-        self._blocks = blocks
         self._format = line_format
-        self._faults = faults
         self._reject = reject
+        self._shared = shared  # between two threads
         self._lines = 0  # in the blocks committed
         self._budget = 0  # bytes that this pour may still take
         self._taking = threading.Lock()
@@ -133,12 +133,22 @@ class _Reading:
         self._committed = 0
         self._failure: BaseException | None = None
 
+    @abstractmethod
+    def _take(self, last: Any) -> Any:
+        """The next block, which may reuse this thread's `last`; or None at the end; or why it cannot be had."""
+
+    @abstractmethod
+    def _parse(self, parser: Parser, block: Any) -> None: ...
+
+    @abstractmethod
+    def _account(self, faults: list[LineFault], block: Any) -> None:
+        """Raise or note the faults of the block that follows `_lines`. After the last comes None."""
+
     def pour(self, loader: Loader, most_bytes: int | None = None) -> int:
         """Load the rest of the source, or about `most_bytes` of it, and return the bytes taken."""
         self._budget = budget = most_bytes or sys.maxsize
         helper = None
-        # Only the main thread hears Ctrl-C, so no other may wait on a pipe, whose size is None.
-        if most_bytes is None and (self._blocks.size or 0) >= TWO_THREADS_BYTES:
+        if most_bytes is None and self._shared:
             helper = start_helper(partial(self._work, loader.parser(self._format)), "reader")
         self._work(loader.parser(self._format))
         if helper:
@@ -148,25 +158,24 @@ class _Reading:
         return budget - self._budget
 
     def _work(self, parser: Parser) -> None:
-        spare = bytearray()
+        block = None
         try:
             while True:
                 with self._taking:
                     if self.ended or self._failure or self._budget <= 0:
                         return
-                    ticket, block = self._taken, self._take(spare)
+                    ticket, block = self._taken, self._take(block)
                     self._taken += 1
-                if isinstance(block, memoryview):
-                    spare = cast("bytearray", block.obj)
-                    parser.parse(block)
+                if is_whole := block is not None and not isinstance(block, Exception):
+                    self._parse(parser, block)
                 with self._turn:
                     while self._committed != ticket and not self._failure:
                         self._turn.wait()
                     if self._failure:
                         return
-                    if isinstance(block, Unreadable):
-                        raise self._error(0, str(block))
-                    self._account(parser.commit(), block)
+                    report = parser.commit() if is_whole else BlockReport(0, [], {})
+                    self._account(report.faults, block)
+                    self._lines += report.lines
                     self._committed += 1
                     self._turn.notify()
         except BaseException as error:
@@ -174,9 +183,25 @@ class _Reading:
                 self._failure = self._failure or error
                 self._turn.notify()
 
-    def _take(self, spare: bytearray) -> memoryview | Unreadable:
+
+class _LineReading(_Reading):
+    def __init__(
+        self,
+        blocks: Blocks,
+        line_format: LineFormat,
+        *,
+        faults: list[LineFault] | None = None,
+        reject: Callable[[Reject], object] | None = None,
+    ) -> None:
+        # Only the main thread hears Ctrl-C, so no other may wait on a pipe, whose size is None.
+        super().__init__(line_format, reject, shared=(blocks.size or 0) >= TWO_THREADS_BYTES)
+        self.torn_tail = b""
+        self._blocks = blocks
+        self._faults = faults
+
+    def _take(self, last: memoryview | None) -> memoryview | Unreadable:
         try:
-            block = self._blocks.take(spare)
+            block = self._blocks.take(bytearray() if last is None else cast("bytearray", last.obj))
         except Unreadable as error:
             self.ended = True
             return error
@@ -187,23 +212,46 @@ class _Reading:
             return block[:0]
         return block
 
-    def _account(self, report: BlockReport, block: memoryview) -> None:
-        if report.faults and self._reject is not None:
+    def _parse(self, parser: Parser, block: memoryview) -> None:
+        parser.parse(block)
+
+    def _account(self, faults: list[LineFault], block: memoryview | Unreadable) -> None:
+        if isinstance(block, Unreadable):
+            raise LogFormatError(self._blocks.name, self._line_number(0), str(block))
+        if faults and self._reject is not None:
             lines = bytes(block).split(b"\n")
-            for fault in report.faults:
+            for fault in faults:
                 text = lines[fault.line].removesuffix(b"\r").decode(errors="backslashreplace")
                 self._reject(Reject(self._blocks.name, self._line_number(fault.line), fault.cause, text))
         elif self._faults is not None:
-            self._faults += [fault._replace(line=self._line_number(fault.line)) for fault in report.faults]
-        elif report.faults:
-            raise self._error(report.faults[0].line, report.faults[0].cause)
-        self._lines += report.lines
+            self._faults += [fault._replace(line=self._line_number(fault.line)) for fault in faults]
+        elif faults:
+            raise LogFormatError(self._blocks.name, self._line_number(faults[0].line), faults[0].cause)
 
     def _line_number(self, line_in_block: int) -> int:
         return self._blocks.lines_before + self._lines + line_in_block + 1
 
-    def _error(self, line_in_block: int, cause: str) -> LogFormatError:
-        return LogFormatError(self._blocks.name, self._line_number(line_in_block), cause)
+
+class _TableReading(_Reading):
+    def __init__(self, table: Table, reject: Callable[[Reject], object] | None) -> None:
+        super().__init__(table.line_format, reject, shared=table.is_steady)
+        self._table = table
+
+    def _take(self, last: object) -> Any:
+        batch = self._table.take()
+        self.ended = batch is None
+        self._budget -= 0 if batch is None else self._table.size_of(batch)
+        return batch
+
+    def _parse(self, parser: Parser, block: Any) -> None:
+        self._table.parse(parser, block)
+
+    def _account(self, faults: list[LineFault], block: Any) -> None:
+        bad_rows = (self._table.reject(block, fault.line, self._lines, fault.cause) for fault in faults)
+        for bad in self._table.unread() if block is None else bad_rows:
+            if self._reject is None:
+                raise LogFormatError(bad.file, bad.line, bad.cause, self._table.unit)
+            self._reject(bad)
 
 
 def is_torn(tail: bytes, *, alone: bool) -> bool:

@@ -72,6 +72,14 @@ def with_fields(
     )
 
 
+def with_cells(line_format: LineFormat, decimal: str | None, text_fields: str | Sequence[str]) -> LineFormat:
+    """`line_format`, with what a user says of the cells of CSV."""
+    if decimal not in (None, ".", ","):
+        raise UsageError(f"decimal (--decimal) is the mark in a number, '.' or ',', not {decimal!r}")
+    texts = (text_fields,) if isinstance(text_fields, str) else tuple(text_fields)
+    return line_format._replace(decimal=decimal, text_fields=texts)
+
+
 def parse_line(line: bytes, line_format: LineFormat) -> tuple[dict[str, Any], int | None] | None:
     """The checked emission on a line and the offset that it states; None for a blank line."""
     if not line.strip(_WHITE_SPACE):
@@ -106,7 +114,7 @@ def _decode(line: bytes, stamped: bool) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         raise BadLine(
             f"not UTF-8 text: byte {error.start + 1} is 0x{line[error.start]:02x}; "
-            "save it as UTF-8, or unpack it if it is compressed with anything but gzip"
+            "save it as UTF-8, or unpack it if it is compressed with anything but gzip or zstd"
         ) from None
     if is_too_deep_to_decode(line):
         raise BadLine(TOO_DEEP)
@@ -172,7 +180,7 @@ def _not_json(text: str, error: Any) -> str:
     if error.msg == "Extra data" and text[error.pos] == "{":
         return f"{cause}; each object needs a line of its own, ended by a newline"
     if not bare.startswith("{") and any(separator in bare for separator in ",;\t"):
-        return f"{cause}; if this is CSV, convert it to JSON Lines, one object a line"
+        return f"{cause}; if this is CSV, name the file .csv, and its columns with --type-field and --key-field"
     return cause
 
 

@@ -114,6 +114,18 @@ cdef class Parser:
             self.busy = False
             PyBuffer_Release(&held)
 
+    def parse_rows(self, batch, layout):
+        """As `parse`, for an Arrow batch of plain records."""
+        if self.busy:
+            raise UsageError("a parser belongs to one thread")
+        prepare_to_throw()
+        self.busy = True
+        try:
+            self.forget_block()
+            RowReader(self, batch, layout).read()
+        finally:
+            self.busy = False
+
     def commit(self):
         """Append what `parse` just took."""
         if self.busy or self.loader.committing or self.loader.finished:

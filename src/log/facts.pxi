@@ -95,3 +95,6 @@ cdef inline uint64_t stable_hash(const Text* key) noexcept nogil:
     for at in range(key.size):
         state = (state ^ <uint8_t>key.start[at]) * 0x100000001B3ULL
     return state ^ state >> 32
+
+
+Sequence.register(Facts)

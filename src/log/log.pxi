@@ -8,11 +8,25 @@ cdef class LogView(Rows):
         """The named columns as NumPy arrays, or all of them."""
         return build_columns(self.tape, self.stretch(), names)
 
-    def write(self, path, *, overwrite=False):
-        """Write its lines to a new file."""
-        from nest_fast.io.writing import write_log
+    def tabulator(self, shape):
+        return Tabulator(shape)
 
-        write_log(self[:], path, overwrite)
+    def to_arrow(self):
+        """A PyArrow table with `key`, `offset`, and the leaves of `data`."""
+        from nest_fast.io.arrow import to_arrow
+
+        return to_arrow(self[:])
+
+    def __arrow_c_stream__(self, requested_schema=None):
+        from nest_fast.io.arrow import arrow_stream
+
+        return arrow_stream(self[:], requested_schema)
+
+    def write(self, path, *, overwrite=False):
+        """Write a new file of the kind that its name says: JSON Lines, unless it says otherwise."""
+        from nest_fast.io.results import write_results
+
+        write_results([self[:]], path, overwrite)
 
 
 cdef inline LogView new_view(Tape tape, size_t start, size_t stop):
@@ -86,3 +100,7 @@ cdef inline Log new_log(Tape tape, bytes torn_tail):
     cdef Log log = Log.__new__(Log)
     log.tape, log.torn_tail, log.fixed.start = tape, torn_tail, tape.base
     return log
+
+
+# A view is left out, because Polars would then take it for a list of objects and not for a table.
+Sequence.register(Log)

@@ -237,6 +237,3 @@ cdef class RowIterator:
             raise StopIteration
         self.position += 1
         return self.rows.item(offset_in(&self.stretch, self.position - 1))
-
-
-Sequence.register(Rows)

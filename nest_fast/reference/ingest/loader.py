@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ...core_types import BlockReport, LineFault, LineFormat
 from ...rules.lines import BadLine, Undeclared, parse_line, wrong_offset
 from ..log.facts import Facts
 from ..log.log import Log
 from ..log.tape import Row, Tape
+from .tables import line_of_row
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from ...rules.cells import Layout
 
 
 class Loader:
@@ -40,11 +48,15 @@ class Parser:
 
     def __init__(self, loader: Loader, line_format: LineFormat) -> None:
         self._loader, self._format = loader, line_format
-        self._lines = [b""]
+        self._lines: Sequence[bytes | BadLine] = [b""]
 
     def parse(self, block: bytes | bytearray | memoryview) -> None:
         """Take whole lines, of which the last may lack its newline."""
         self._lines = bytes(block).split(b"\n")
+
+    def parse_rows(self, batch: pa.RecordBatch, layout: Layout) -> None:
+        """As `parse`, for an Arrow batch of plain records."""
+        self._lines = [*(line_of_row(batch, row, layout) for row in range(len(batch))), b""]
 
     def commit(self) -> BlockReport:
         """Check and append what `parse` just took."""
@@ -61,9 +73,11 @@ class Parser:
         self._loader._skipped += skipped
         return BlockReport(len(lines) - 1, faults, dict(skipped))
 
-    def _commit_line(self, number: int, line: bytes) -> list[LineFault]:
+    def _commit_line(self, number: int, line: bytes | BadLine) -> list[LineFault]:
         loader, position, expected = self._loader, self._loader._tape.length, self._loader._expected_offset
         try:
+            if isinstance(line, BadLine):
+                raise line
             if (read := parse_line(line, self._format)) is None:
                 return []
         except BadLine as bad:

@@ -11,6 +11,7 @@ from .rows import Rows
 from .tape import Tape
 
 
+@Sequence.register
 class Facts(Rows[Record]):
     """Checked emissions, for `run`, `settle` and `feed`."""
 

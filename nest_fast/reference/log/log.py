@@ -14,6 +14,7 @@ from ...errors import UsageError
 from ..engine.inspection import groups_of, wound_facts_of
 from ..engine.observer import replayed
 from ..engine.survey import survey_of
+from .arrow import Tabulator
 from .columns import columns
 from .correlation import correlate
 from .handles import WaveTuple
@@ -21,7 +22,10 @@ from .rows import Rows
 from .tape import Tape
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from ...protocol import StrPath
+    from ...rules.shapes import Shape
 
 
 class LogView(Rows[WaveTuple]):
@@ -38,13 +42,26 @@ class LogView(Rows[WaveTuple]):
     def columns(self, *names: str) -> Columns:
         return columns(self._tape, self._offsets, names)
 
+    def tabulator(self, shape: Shape) -> Tabulator:
+        return Tabulator(shape)
+
+    def to_arrow(self) -> pa.Table:
+        from ...io.arrow import to_arrow
+
+        return to_arrow(self[:])
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        from ...io.arrow import arrow_stream
+
+        return arrow_stream(self[:], requested_schema)
+
     def write(self, path: StrPath, *, overwrite: bool = False) -> None:
-        """Write the lines to a file, which must not exist unless `overwrite` is set."""
-        from ...io.writing import write_log
+        from ...io.results import write_results
 
-        write_log(self, path, overwrite)
+        write_results([self[:]], path, overwrite)
 
 
+@Sequence.register  # a view is not, because Polars would then take it for a list of objects and not for a table
 class Log(LogView):
     """The whole log, which grows while its machine runs. It is indexed by offset."""
 

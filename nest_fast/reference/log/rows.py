@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn, Self, TypeVar, cast, overload
+from typing import Any, Generic, NoReturn, Self, TypeVar, cast, overload
 
 from ...core_types import KINDS
 from ...rules.indexing import index_in, indexes_from, wanted_keys, wanted_kinds, wanted_types
@@ -15,7 +15,7 @@ from .tape import Row, Tape
 Item = TypeVar("Item")
 
 
-class Rows(Sequence[Item]):
+class Rows(ABC, Generic[Item]):
     """An immutable sequence of tuples or emissions. It equals any list or view of equal items."""
 
     __slots__ = ("_chosen", "_tape")
@@ -76,7 +76,10 @@ class Rows(Sequence[Item]):
         raise TypeError(f"a {type(self).__name__} cannot be pickled: write it to a file, or pickle a list of its items")
 
     def index(self, value: object, start: int = 0, stop: int | None = None) -> int:
-        return index_in(self, self._first_index, value, start, stop)
+        return index_in(cast("Sequence[Item]", self), self._first_index, value, start, stop)
+
+    def count(self, value: object) -> int:
+        return sum(item == value for item in self)
 
     @property
     def wire_size(self) -> int:
