@@ -41,8 +41,10 @@ def _review_reporting(knot: FigureKnot) -> None:
     keeps = wind.get("reset") == "never"
     if "report" in wind and not keeps:
         knot.node["wind"]["report"].warn("has no effect without 'reset: never', since each reset arms it again")
-    # A through_world clew hands its texts on with each request, so they do not pile up.
-    if not keeps or "report" in wind or knot.through_world:
+    elif "report" in wind and knot.through_world:
+        knot.node["wind"]["report"].warn("a clew is not ready while a request is in flight, so each answer is an edge")
+    # A through_world clew hands its texts on with each request, and a window is emptied, so neither piles up.
+    if not keeps or "report" in wind or knot.through_world or knot.config["condition"] == "false":
         return
     for rule in knot.rules:
         if rule["reduce"].value == "append":

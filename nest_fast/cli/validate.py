@@ -22,7 +22,7 @@ def execute(args: argparse.Namespace) -> int:
     knots = sum(record["kind"] == "sys.knot.defined" for record in pipeline.records)
     counts = (
         counted(knots, "knot"),
-        counted(len(pipeline.records) - knots, "descriptor"),
+        counted(len(pipeline.records) - knots - bool(pipeline.closes), "descriptor"),
         counted(len(pipeline.inputs), "input"),
     )
     say(f"{pipeline.id} is valid: {', '.join(counts)}")

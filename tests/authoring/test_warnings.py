@@ -91,6 +91,7 @@ def test_a_diamond_and_a_long_chain_are_not_cycles():
         ({"knots[0].condition": "topic == 3"}, "knots[0].condition", "never equal"),
         ({"knots[0].condition": "topic.value > null"}, "knots[0].condition", "never in order"),
         ({"knots[0].wind.collect[1].reduce": "count"}, "knots[0].condition", "write 'notes > 0'"),
+        ({"knots[1].wind.report": "edge", "knots[1].wind.reset": "never"}, "knots[1].wind.report", "each answer"),
         ({"closes": ["harvestd"]}, "closes[0]", "closes no key; did you mean 'harvested'?"),
         ({"descriptors[1].fires": "every"}, "descriptors[1].fires", "sows the same knots again"),
         ({"descriptors[1].service.schema.type": "array"}, "descriptors[1].service.schema", "must be an object"),

@@ -2,6 +2,7 @@
 
 import json
 
+from nest_fast.cli.main import main
 from tests.commands import EXAMPLES
 
 FLIGHTS = EXAMPLES / "flights"
@@ -31,3 +32,8 @@ def test_the_flights_that_were_two_hours_late(nest):
     expected = late_in_python(FLIGHTS / "events.jsonl")
     assert len(expected) > 10
     assert late_in_a_pipeline(nest, FLIGHTS / "events.jsonl") == expected
+
+
+def test_the_record_of_closes_is_not_counted_as_a_descriptor(capfd):
+    main(["validate", str(FLIGHTS / "late.yaml")])
+    assert capfd.readouterr().err == "flights.late is valid: 1 knot, 1 descriptor, 3 inputs\n"

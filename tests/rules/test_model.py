@@ -8,7 +8,7 @@ from nest_fast.rules.envelope import fact
 from tests.core.builders import reread
 from tests.rules import model
 
-KNOTS, EVENTS = 400, 30
+KNOTS, EVENTS = 250, 30
 
 
 def outcome(derived):

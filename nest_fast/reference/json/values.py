@@ -1,8 +1,8 @@
 """Values as the log holds them, and their size.
 
-A stored value is plain JSON in which a `Node` may stand for any part. Derived tuples point at nodes
-instead of copying them, and a node knows its extent, so limits are checked without spelling anything out.
-Nothing that a node stands for ever changes.
+A stored value is plain JSON in which a `Measured` may stand for any part. Derived tuples point at these
+instead of copying them, and each knows its extent, so limits are checked without spelling anything out.
+Nothing that one stands for ever changes.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ class Extent(NamedTuple):
     depth: int  # levels of objects and arrays
 
 
-class Node(ABC):
+class Measured(ABC):
     __slots__ = ("extent",)
     extent: Extent
 
@@ -28,7 +28,7 @@ class Node(ABC):
         """The dict, list or str that this stands for."""
 
 
-class Shared(Node):
+class Shared(Measured):
     """A value that is measured once, however many tuples come to hold it."""
 
     __slots__ = ("value",)
@@ -41,7 +41,7 @@ class Shared(Node):
         return self.value
 
 
-class Prefix(Node):
+class Prefix(Measured):
     """What a list that only grows holds now."""
 
     __slots__ = ("items", "length")
@@ -55,7 +55,7 @@ class Prefix(Node):
         return self.items[: self.length]
 
 
-class Joined(Node):
+class Joined(Measured):
     """Runs of texts, each a first text and what a growing list holds now, joined by spaces."""
 
     __slots__ = ("runs",)
@@ -69,7 +69,7 @@ class Joined(Node):
 
 
 def opened(value: Any) -> Any:
-    return value.open() if isinstance(value, Node) else value
+    return value.open() if isinstance(value, Measured) else value
 
 
 def share(value: Any) -> Any:
@@ -93,7 +93,7 @@ def measure(value: Any) -> Extent:
     elif type(value) is list:
         parts, size = value, max(2, len(value) + 1)  # type: ignore[assignment]
     else:
-        return value.extent if isinstance(value, Node) else Extent(len(spell(value)), 0)
+        return value.extent if isinstance(value, Measured) else Extent(len(spell(value)), 0)
     depth = 0
     for part in parts:
         extent = measure(part)
