@@ -197,7 +197,7 @@ def compiles_and_starts_or_is_refused(changes):
         return
     with contextlib.suppress(reference.PipelineError):
         pipeline = reference.load_pipeline(document)
-        assert len(reference.Machine(pipeline).log) == len(pipeline.records)
+        assert len(reference.Machine(pipeline, integrator=reference.demo_integrator).log) == len(pipeline.records)
 
 
 def test_no_single_change_escapes_as_another_error():

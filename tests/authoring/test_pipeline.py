@@ -33,7 +33,9 @@ def test_the_golden_pipeline_compiles_to_the_golden_records(nest):
 
 def test_the_golden_messages_reach_the_golden_grade(nest):
     pipeline = nest.load_pipeline(demo.PIPELINE)
-    new = nest.Machine(pipeline).settle(pipeline.facts({"message": demo.MESSAGES}, key=demo.KEY))
+    new = nest.Machine(pipeline, integrator=nest.demo_integrator).settle(
+        pipeline.facts({"message": demo.MESSAGES}, key=demo.KEY)
+    )
     assert [each.offset for each in new] == [2, 3, 4, 5]
     assert new[-1].data["understanding"]["grade"] == 0.9999999999999999
 
