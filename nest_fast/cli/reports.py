@@ -6,6 +6,7 @@ import argparse
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ..readings.opening import LOG_SUFFIXES, Logs
@@ -61,16 +62,17 @@ def report_missing_key(args: argparse.Namespace, tuples: int) -> None:
 
 def check_destination(args: argparse.Namespace, logs: Logs, option: str, path: str) -> None:
     """A report replaces an older one, but a slip of the hand must not cost a log, nor pass for one in its folder."""
-    if logs.would_change(path) or (os.path.isfile(path) and path.endswith(LOG_SUFFIXES) and _holds_tuples(path)):
+    if logs.would_change(path) or (os.path.isfile(path) and path.endswith(LOG_SUFFIXES) and _may_be_log(path)):
         args.parser.error(f"{option} would write over a log, or among the logs of a folder: {path!r}")
 
 
-def _holds_tuples(path: str) -> bool:
-    from ..io.blocks import Blocks
+def _may_be_log(path: str) -> bool:
+    """Of the files that are named like one, only an empty one or an older table of open work surely is not."""
+    from ..io.blocks import Blocks, Unreadable
 
-    with Blocks(path) as blocks:
-        first_line = bytes(blocks.take(bytearray())).lstrip().partition(b"\n")[0]
-    return not first_line.startswith(b'{"state":') and bool(first_line)  # which a table of open work does
+    with suppress(Unreadable), Blocks(path) as blocks:
+        return bytes(blocks.take(bytearray())[:9]) not in (b"", b'{"state":')
+    return True
 
 
 def title_of(logs: Sequence[str]) -> str:

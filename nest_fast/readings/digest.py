@@ -79,6 +79,7 @@ class Digest(NamedTuple):
     topology: RegisteredUnits  # of several logs, each unit as the first that has it registers it
     facts: dict[str, int]  # by type
     readiness: dict[str, int]  # by knot
+    expired: dict[str, int]  # likewise
     outcomes: dict[str, dict[str, int]]  # by bind, then by the kind of outcome
     keys: int
     lanes: Lanes  # up to the limit: keys in trouble, then those that wait, then finished ones
@@ -89,6 +90,7 @@ def digest(log: Named, *, key: str | EllipsisType | None = ..., limit: int | Non
     logs, keys, summaries, chosen = Logs.of(log), 0, {}, []
     facts: Counter[str] = Counter()
     readiness: Counter[str] = Counter()
+    expired: Counter[str] = Counter()
     outcomes: defaultdict[str, Counter[str]] = defaultdict(Counter)
     units = RegisteredUnits({}, {}, {})
     for number, (label, each) in enumerate(logs):
@@ -107,14 +109,15 @@ def digest(log: Named, *, key: str | EllipsisType | None = ..., limit: int | Non
         readiness.update({str(k): n for (k,), n in count_by(standing.tuples.select(kind=KNOT_READY), "knot").items()})
         for bind, kind, times in counted:
             outcomes[bind][kind] += times
-        units = RegisteredUnits(
-            topology.knots | units.knots, topology.binds | units.binds, topology.routes | units.routes
-        )
+        for knot, _, offsets in standing.expiries:
+            expired[knot] += len(offsets)
+        units = units.merged(topology)
     return Digest(
         summary=merge(summaries, EXAMPLES),
         topology=units,
         facts=dict(facts),
         readiness=dict(sorted(readiness.items())),
+        expired=dict(expired),
         outcomes={bind: dict(sorted(outcomes.get(bind, {}).items())) for bind in [*units.binds, *outcomes]},
         keys=keys,
         lanes=Lanes(chosen),

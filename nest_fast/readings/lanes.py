@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,6 +14,7 @@ from .folding import ends, offsets_by
 from .origins import ENDS, Inputs, origins
 from .outcomes import Exchanges, Firing, Tact, preview, reason_of
 from .scanning import Array, joined, runs, scan
+from .summary import Mention, describe_state, mention_of
 from .topology import RegisteredBind, RegisteredUnits
 from .vocabulary import (
     BIND_REJECTED,
@@ -21,6 +22,7 @@ from .vocabulary import (
     DOMAIN_FACT,
     INFERENCE_REASONING,
     INFERENCE_REQUEST,
+    KEY_FAILED,
     KNOT_DEFINED,
     KNOT_READY,
     SERVICE_REASONING,
@@ -46,6 +48,9 @@ class KnotDigest(NamedTuple):
     intentions: int
     tacts: list[Tact]  # the first and the last few
     open: OpenState | None  # when its clew is waiting or stalled
+    expired: int
+    last_expiry: Firing | None
+    expiry_inputs: Inputs | None  # behind that
 
 
 class Socket(NamedTuple):
@@ -77,10 +82,13 @@ class KeyDigest(NamedTuple):
     log: str | None  # its name, where several are read
     tuples: int
     offsets: list[int]  # all of them, or as many of the first as of the last
-    flags: list[str]  # each open state and each unhappy outcome that it has
+    flags: list[str]  # each open state, each unhappy last outcome, "expired" and "closed"
     binds: list[BindDigest]  # open ones first, then the latest outcome first
     free_knots: list[KnotDigest]  # those that did something here and are beneath no bind
     left_out: int  # binds and free knots, in a brief lane
+    faults: list[Mention]  # the first and the last few `nest.failed` facts
+    closed_by: Mention | None  # the fact that finished the key
+    late: OpenState | None  # the facts that came after it
 
 
 class LaneReader:
@@ -159,6 +167,9 @@ class _OneKey:
         tuples = self._log.take(offsets)
         self._readiness = offsets_by(tuples.select(kind=KNOT_READY), "knot")
         self._facts = offsets_by(tuples.select(kind=DOMAIN_FACT), "fact_type", "knot", "bind")
+        self._expiries = {
+            knot: found for (name, knot, _), found in self._facts.items() if (knot, name) in self._topology.expiries
+        }
 
     def lane(self, key: str | None, listed: int, most: int | None) -> KeyDigest:
         outcomes, fired = self._outcomes()
@@ -171,25 +182,42 @@ class _OneKey:
         binds = sorted({*outcomes, *gathering}, key=place)
         active = {knot for (knot,) in self._readiness}
         active.update(knot for fact_type, knot, _ in self._facts if fact_type == INFERENCE_REQUEST)
+        active.update(self._expiries)
         active.update(unit for state, unit in self._states if state in ("waiting", "stalled"))
         active.difference_update(knot for bind in binds for _, knot in self._registered(bind).sockets)
         free = sorted(knot for knot in active if knot is not None)
         shown, shown_free = binds[:most], free[: None if most is None else max(most - len(binds), 0)]
-        flags = [outcome.kind for bind in binds for outcome in outcomes[bind]] + [state for state, _ in self._states]
+        flags = [each.kind for bind in binds for each in outcomes[bind] if each.kind == "pending"]
+        flags += [max(outcomes[bind], key=lambda each: each.offset).kind for bind in binds if outcomes[bind]]
+        flags += ["failed" if state == "uncollected" else state for state, _ in self._states]
+        faults, closing = self._of_types({KEY_FAILED}), self._of_types(self._topology.closes)
+        flags += ["expired"] * bool(self._expiries) + ["closed"] * bool(len(closing))
         return KeyDigest(
             key=key,
             log=self._label,
             tuples=len(self._offsets),
             offsets=ends(self._offsets, max(ENDS, listed // 2)),
-            flags=[
-                flag
-                for flag in dict.fromkeys(flags)
-                if flag not in ("published", "unfolded", "absorbed", "uncollected")
-            ],
+            flags=[flag for flag in dict.fromkeys(flags) if flag not in ("published", "unfolded", "absorbed")],
             binds=[self._bind(bind, fired[bind], outcomes[bind]) for bind in shown],
             free_knots=list(map(self._knot, shown_free)),
             left_out=len(binds) + len(free) - len(shown) - len(shown_free),
+            faults=list(map(mention_of, self._log.take(ends(faults, ENDS)))) or self._unlogged_faults(),
+            closed_by=mention_of(self._log[int(closing[0])]) if len(closing) else None,
+            late=next((entry for entry in self._states.values() if entry.state == "late"), None),
         )
+
+    def _unlogged_faults(self) -> list[Mention]:
+        """Version 0.1 stopped at a fault, and left no fact of it."""
+        failed = (entry for entry in self._states.values() if entry.state == "failed")
+        return [
+            Mention(entry.since, entry.key, KEY_FAILED, entry.unit, None, describe_state(entry)) for entry in failed
+        ]
+
+    def _of_types(self, fact_types: Container[str | None]) -> Array:
+        return np.sort(joined([offsets for (name, _, _), offsets in self._facts.items() if name in fact_types]))
+
+    def _inputs(self, offset: int) -> Inputs | None:
+        return None if self._behind is None else self._behind.get(offset, Inputs())
 
     def _outcomes(self) -> tuple[defaultdict[str, list[Firing]], Counter[str]]:
         outcomes: defaultdict[str, list[Firing]] = defaultdict(list)
@@ -224,7 +252,7 @@ class _OneKey:
             open_since=rendezvous.since if rendezvous else None,
             absorbed=absorbed.times if absorbed else 0,
             sockets=[Socket(name, self._knot(knot), name in lacks) for name, knot in self._registered(bind).sockets],
-            inputs=None if self._behind is None else self._behind.get(last, Inputs()),
+            inputs=self._inputs(last),
         )
 
     def _knot(self, knot: str) -> KnotDigest:
@@ -233,6 +261,8 @@ class _OneKey:
             self._facts.get((n, knot, None), _NONE) for n in (INFERENCE_REQUEST, INFERENCE_REASONING)
         )
         last = self._log[int(ready[-1])] if len(ready) else None
+        expiries = self._expiries.get(knot, _NONE)
+        expiry = self._log[int(expiries[-1])] if len(expiries) else None
         return KnotDigest(
             id=knot,
             readiness=len(ready),
@@ -242,6 +272,11 @@ class _OneKey:
             intentions=len(requests),
             tacts=[self._intentions.tact(self._log, offset, ends(reasoning, ENDS)) for offset in ends(requests, ENDS)],
             open=self._states.get(("stalled", knot)) or self._states.get(("waiting", knot)),
+            expired=len(expiries),
+            last_expiry=None
+            if expiry is None
+            else Firing("expired", expiry.offset, expiry.fact_type or "", result=preview(expiry, "data", "lacks")),
+            expiry_inputs=self._inputs(-1 if expiry is None else expiry.offset),
         )
 
 

@@ -34,7 +34,7 @@ class Tact(NamedTuple):
 class Firing(NamedTuple):
     """How one firing of a bind ended."""
 
-    kind: str  # "published", "unfolded", "rejected", "failed" or "pending"
+    kind: str  # "published", "unfolded", "rejected", "failed" or "pending"; of a clew, "expired"
     offset: int  # where the outcome begins; of the request, while it is pending
     detail: str = ""  # the fact type published, or the reason
     uid: str | None = None

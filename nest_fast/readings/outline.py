@@ -9,7 +9,7 @@ from .digest import Digest
 from .lanes import BindDigest, KeyDigest, KnotDigest, Socket
 from .origins import ENDS, Inputs
 from .outcomes import Firing, Tact
-from .summary import describe_state
+from .summary import Mention, describe_state
 from .topology import RegisteredUnits
 from .wording import counted, key_label, printable, shorten
 
@@ -28,8 +28,8 @@ class Branch(NamedTuple):
 
 
 _STYLES = {  # of outcomes and open states
-    **dict.fromkeys(["published", "unfolded"], "good"),
-    **dict.fromkeys(["pending", "waiting", "open_rendezvous"], "open"),
+    **dict.fromkeys(["published", "unfolded", "closed"], "good"),
+    **dict.fromkeys(["pending", "waiting", "open_rendezvous", "expired", "late", "late_answer"], "open"),
     **dict.fromkeys(["rejected", "failed", "stalled"], "bad"),
 }
 
@@ -40,7 +40,10 @@ def overview(digest: Digest) -> list[Branch]:
 
     def knot(name: str | None, knot_id: str) -> Branch:
         count = digest.readiness.get(knot_id, 0)
-        return Branch([*_socket_name(name), _word("knot", knot_id), _readiness(count), *_sown(topology, knot_id)])
+        words = [*_socket_name(name), _word("knot", knot_id), _readiness(count)]
+        if expired := digest.expired.get(knot_id):
+            words.append(Word("open", f"expired ×{expired:,}"))
+        return Branch([*words, *_sown(topology, knot_id)])
 
     branches = []
     for bind in topology.binds.values():
@@ -58,10 +61,11 @@ def lane_outlines(digest: Digest) -> Iterator[tuple[KeyDigest, Branch]]:
     topology = digest.topology
     for key in digest.lanes:
         lane = digest.lanes.brief(key, MOST_CHILDREN)
-        branches = [_bind(bind, topology) for bind in lane.binds]
+        branches = [_bind(bind, topology, lane.closed_by) for bind in lane.binds]
         branches += [_knot(None, knot, topology) for knot in lane.free_knots]
         if lane.left_out:
             branches.append(_more(lane.left_out, "bind or knot", "binds and knots"))
+        branches = [*_endings(lane), *branches]
         size = counted(lane.tuples, "tuple") + (f" in {lane.log}" if lane.log else "")
         flags = (Word(_STYLES[flag], flag.replace("_", " ")) for flag in lane.flags)
         yield lane, Branch([_word("key", key_label(lane.key)), _word("note", size), *flags], branches)
@@ -78,13 +82,35 @@ def omission(digest: Digest) -> str | None:
     )
 
 
-def _bind(bind: BindDigest, topology: RegisteredUnits) -> Branch:
+def _endings(lane: KeyDigest) -> Iterator[Branch]:
+    for fault in lane.faults:
+        unit = [] if fault.unit is None else [_word("knot", fault.unit)]
+        yield Branch([*unit, Word("bad", "fault"), *_offsets(None, fault.offset), _word("note", fault.reason or "")])
+    if closing := lane.closed_by:
+        words = [
+            Word("good", "closed"),
+            Word("note", "by"),
+            _word("fact", closing.fact_type),
+            *_offsets(None, closing.offset),
+        ]
+        if lane.late:
+            words += [Word("open", counted(lane.late.times, "late fact")), *_offsets("since", lane.late.since)]
+        yield Branch(words)
+
+
+def _bind(bind: BindDigest, topology: RegisteredUnits, closed_by: Mention | None) -> Branch:
     words = [_word("bind", bind.id)]
     if bind.open_since is not None:
         empty = counted(sum(socket.empty for socket in bind.sockets), "empty socket")
         words += [_word("open", f"open rendezvous, {empty}"), *_offsets("since", bind.open_since)]
     if bind.outcomes:
-        words += _outcome(bind.outcomes[-1], bind.fired) + _inputs(bind.inputs)
+        last, is_operator = bind.outcomes[-1], bind.outcomes[-1].request is not None or len(bind.outcomes) > 1
+        if is_operator and bind.fired > 1:  # whose firings may have ended in different ways
+            words.append(Word("note", f"fired ×{bind.fired:,}, last"))
+        words += _outcome(last, 1 if is_operator else bind.fired)
+        if closed_by and last.request is not None and last.kind != "pending" and last.offset > closed_by.offset:
+            words.append(Word("open", "after closing"))
+        words += _inputs(bind.inputs)
     if bind.absorbed:
         words.append(_word("note", _times("absorbed", bind.absorbed)))
     registered = topology.binds.get(bind.id)
@@ -95,12 +121,14 @@ def _bind(bind: BindDigest, topology: RegisteredUnits) -> Branch:
         for outcome in bind.outcomes
         if outcome.request is not None
     ]
+    if requests and bind.fired > len(bind.outcomes):
+        requests.insert(len(requests) // 2, _more(bind.fired - len(bind.outcomes), "request"))
     return Branch(words, [*requests, *_bounded([_socket(socket, topology) for socket in bind.sockets], "socket")])
 
 
 def _outcome(outcome: Firing, times: int = 1) -> list[Word]:
     words = [_word(_STYLES[outcome.kind], _times(outcome.kind, times))]
-    if outcome.kind == "published":
+    if outcome.kind in ("published", "expired"):
         words.append(_word("fact", f"→ {outcome.detail}"))
     elif outcome.kind == "unfolded":
         words.append(_word("knot", f"→ {', '.join(outcome.sown)}"))
@@ -149,6 +177,9 @@ def _knot(name: str | None, knot: KnotDigest, topology: RegisteredUnits) -> Bran
     tacts = list(map(_tact, knot.tacts))
     if knot.intentions > len(tacts):
         tacts.insert(len(tacts) // 2, _more(knot.intentions - len(tacts), "tact"))
+    if expiry := knot.last_expiry:
+        lacked = [] if expiry.result == "[]" else [_word("note", f"lacking {expiry.result}")]
+        tacts.append(Branch([*_outcome(expiry, knot.expired), *lacked, *_inputs(knot.expiry_inputs)]))
     return Branch(words, tacts)
 
 

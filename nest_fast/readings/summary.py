@@ -5,27 +5,29 @@ Every `nest-fast run` ends here, so NumPy is imported only where facts have to b
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core_types import Correlation, OpenGroup, OpenState, Survey
 from . import SUMMARY_ENTRIES
 from .opening import Logs, Named
 from .pairing import both
-from .vocabulary import INTENTION_TYPES, SERVICE_REQUEST
+from .vocabulary import CLOCK, INTENTION_TYPES, SERVICE_REQUEST
 from .wording import counted, key_label, printable, shorten
 
 if TYPE_CHECKING:
     from types import EllipsisType
 
-    from ..protocol import Engine, Log, LogView, Record, WaveTuple
+    from ..protocol import Engine, Log, LogView, WaveTuple
     from .scanning import Array
 
 EXAMPLES = 5  # of each group
 
 # The counters but `tuples`, and their wording. What makes a run unfinished comes first.
 _NOUNS: dict[str, tuple[str, str | None]] = {
+    "failed_keys": ("key with a fault", "keys with faults"),
     "unanswered": ("unanswered intention", None),
     "stalled": ("stalled clew", None),
     "open_rendezvous": ("open rendezvous", "open rendezvous"),
@@ -33,9 +35,12 @@ _NOUNS: dict[str, tuple[str, str | None]] = {
     "uncollected": ("service failure that no knot collects", "service failures that no knot collects"),
     "waiting": ("waiting clew", None),
     "absorbed": ("absorbed readiness tuple", None),
+    "expired": ("passed deadline", None),
 }
 COUNTERS = ("tuples", *_NOUNS)
 
+_LISTED = ("unanswered", "failures", "stalled", "open_rendezvous", "waiting", "absorbed")
+_COUNTER_OF = {"failed": "failed_keys"}  # where it is not named as the state is
 _NO_INTENTIONS = Correlation((), (), [], [])
 _CLEW_REASONS = {
     "condition": "does not meet its condition",
@@ -89,13 +94,15 @@ class Summary(NamedTuple):
     open: list[OpenState]
     unanswered_intentions: list[Mention]
     failed: list[Mention]
+    failed_keys: int = 0  # keys with a `nest.failed` fact
+    expired: int = 0  # moments at which clews of a key expired
     groups: Sequence[Group] = ()  # the largest first
     logs: Mapping[str, Summary] | None = None  # the summary of each, where several are read
 
     @property
     def unfinished(self) -> bool:
         """Whether a path is open. Waiting clews, dormant binds and absorbed readiness do not count."""
-        return bool(self.unanswered or self.stalled or self.uncollected or self.open_rendezvous)
+        return bool(self.failed_keys or self.unanswered or self.stalled or self.uncollected or self.open_rendezvous)
 
     @property
     def verdict(self) -> str:
@@ -105,9 +112,12 @@ class Summary(NamedTuple):
     @property
     def truncated(self) -> bool:
         """Whether a list holds less than its counter counts."""
-        listed = sum(entry.times for entry in self.open) + len(self.unanswered_intentions) + len(self.failed)
-        states = self.stalled + self.open_rendezvous + self.waiting + self.absorbed
-        return listed < states + self.unanswered + self.failures
+        if self.logs:
+            return any(part.truncated for part in self.logs.values())
+        listed = Counter(unanswered=len(self.unanswered_intentions), failures=len(self.failed))
+        for entry in self.open:
+            listed[entry.state] += entry.times
+        return any(listed[counter] < getattr(self, counter) for counter in _LISTED)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as `nest-fast summary --json` prints them."""
@@ -195,6 +205,18 @@ class Standing:
             for (fact_type, knot, bind), offsets in offsets_by(facts, "fact_type", "knot", "bind").items()
         ]
 
+    @cached_property
+    def expiries(self) -> list[tuple[str, str, Array]]:
+        """What expired clews published: the knot, the fact type and the offsets."""
+        if CLOCK not in self.types:
+            return []
+        from .folding import offsets_by
+        from .topology import read_topology
+
+        routes = read_topology(self.log).expiries
+        found = offsets_by(self.facts(*(fact_type for _, fact_type in routes)), "knot", "fact_type")
+        return [(str(knot), str(name), offsets) for (knot, name), offsets in found.items() if (knot, name) in routes]
+
 
 def summarize(
     log: Named,
@@ -265,16 +287,16 @@ def describe_state(entry: OpenState | OpenGroup) -> str:
     """What holds a clew or a rendezvous up, in words that follow the id of its knot or bind."""
     if entry.state == "absorbed":
         return "had already fired"
+    if entry.state == "failed":
+        return f"failed, and dropped {'nothing' if entry.reason == 'nothing' else f'the {entry.reason}'}"
     if entry.lacks:
         return f"lacks {', '.join(entry.lacks)}"
     return _CLEW_REASONS.get(entry.reason, "is open")
 
 
 def mention_of(fact: WaveTuple) -> Mention:
-    get, fact_type = (
-        cast("Record", fact.data).get,
-        fact.fact_type or "",
-    )  # `text_member` would double the time of a list
+    data, fact_type = fact.data, fact.fact_type or ""
+    get = (fact.payload if data is None else data).get  # `text_member` would double the time of a list
     unit, uid = None if fact_type == SERVICE_REQUEST else get("knotId"), get("uid")
     unit, reason = unit if type(unit) is str else get("bindId"), None if fact_type in INTENTION_TYPES else get("reason")
     return Mention(
@@ -313,6 +335,8 @@ def _listed(standing: Standing, limit: int | None) -> Summary:
         dormant=survey.dormant,
         open=survey.entries,
         unanswered_intentions=list(map(mention_of, standing.log.take(standing.unanswered[:limit]))),
+        failed_keys=survey.failed,
+        expired=standing.types.get(CLOCK, 0),
         failed=[] if limit == 0 else list(map(mention_of, standing.facts(*standing.failure_types)[:limit])),
     )
 
@@ -329,11 +353,18 @@ def _state_groups(standing: Standing, examples: int | None) -> Iterator[Group]:
             for each, times in first
         ]
         total = sum(group.times) if group.state == "absorbed" else len(group.since)
-        yield Group(group.state, f"{group.unit} {describe_state(group)}", total, len(group.since), shown)
+        yield Group(
+            _COUNTER_OF.get(group.state, group.state),
+            f"{group.unit} {describe_state(group)}",
+            total,
+            len(group.since),
+            shown,
+        )
 
 
 def _fact_groups(standing: Standing, examples: int | None) -> Iterator[Group]:
-    for counter, cause, offsets in standing.fact_groups:
+    expiries = (("expired", f"{knot} expired as {name}", offsets) for knot, name, offsets in standing.expiries)
+    for counter, cause, offsets in (*standing.fact_groups, *expiries):
         shown = [
             Example(key, offset, "  ".join(filter(None, (uid, f"at offset {offset}", reason))), standing.label)
             for offset, key, _, _, uid, reason in map(mention_of, standing.log.take(offsets[:examples]))

@@ -22,6 +22,7 @@ class RegisteredKnot(NamedTuple):
     collects: tuple[str, ...] = ()  # fact types
     through_world: bool = False
     accumulates: bool = False  # it appends, and never resets
+    expires_as: str | None = None  # the fact type that an expired clew publishes
 
 
 class RegisteredBind(NamedTuple):
@@ -44,6 +45,20 @@ class RegisteredUnits(NamedTuple):
     binds: dict[str, RegisteredBind]
     # (knot, fact type) -> the emit descriptors that publish the one as the other, or once did.
     routes: dict[tuple[str, str], list[str]]
+    expiries: frozenset[tuple[str, str]] = (
+        frozenset()
+    )  # each knot with the fact type of its expiry, also an earlier one
+    closes: frozenset[str] = frozenset()  # the fact types that finish a key, or once did
+
+    def merged(self, later: RegisteredUnits) -> RegisteredUnits:
+        """With the units of another log. Of those that both have, ours are kept."""
+        return RegisteredUnits(
+            later.knots | self.knots,
+            later.binds | self.binds,
+            later.routes | self.routes,
+            later.expiries | self.expiries,
+            later.closes | self.closes,
+        )
 
     def publishers(self, knot: str | None, fact_type: str | None, count: int) -> list[tuple[str, int]]:
         """Who made `count` publications. They name their knot and not their descriptor, so twins share evenly."""
@@ -52,16 +67,21 @@ class RegisteredUnits(NamedTuple):
 
 
 def read_topology(log: LogView) -> RegisteredUnits:
-    knots = {knot.id: knot for knot in map(_read_knot, log.select(kind=KNOT_DEFINED))}
+    knots = list(map(_read_knot, log.select(kind=KNOT_DEFINED)))
+    expiries = frozenset((knot.id, knot.expires_as) for knot in knots if knot.expires_as is not None)
     binds: dict[str, RegisteredBind] = {}
     routes: dict[tuple[str, str], list[str]] = {}
-    for bind in filter(None, map(_read_bind, log.select(kind=DESCRIPTOR_DEFINED))):
+    closes: set[str] = set()
+    for bind in map(_read_bind, log.select(kind=DESCRIPTOR_DEFINED)):
+        if isinstance(bind, frozenset):
+            closes |= bind
+            continue
         binds[bind.id] = bind
         if bind.kind == "emit" and bind.writes is not None:
             publishers = routes.setdefault((bind.sockets[0][1], bind.writes), [])
             if bind.id not in publishers:
                 publishers.append(bind.id)
-    return RegisteredUnits(knots, binds, routes)
+    return RegisteredUnits({knot.id: knot for knot in knots}, binds, routes, expiries, frozenset(closes))
 
 
 def _read_knot(registration: WaveTuple) -> RegisteredKnot:
@@ -72,12 +92,15 @@ def _read_knot(registration: WaveTuple) -> RegisteredKnot:
         collects = tuple(dict.fromkeys(fact_type for rule in spec.rules for fact_type in rule.fact_types))
         through_world = spec.mode == "through_world"
         accumulates = not (spec.resets or through_world) and any(rule.reducer == "append" for rule in spec.rules)
-        return knot._replace(collects=collects, through_world=through_world, accumulates=accumulates)
+        expires_as = spec.expiry.writes if spec.expiry else None
+        return knot._replace(
+            collects=collects, through_world=through_world, accumulates=accumulates, expires_as=expires_as
+        )
     return knot
 
 
-def _read_bind(registration: WaveTuple) -> RegisteredBind | None:
-    """None for the record of the types that close a key, which is a descriptor only in form."""
+def _read_bind(registration: WaveTuple) -> RegisteredBind | frozenset[str]:
+    """Or the types that close a key, whose record is a descriptor only in form."""
     payload = registration.payload.to_dict()
     bind = RegisteredBind(payload["id"], registration.offset, "invalid", text_member(payload, "emittedBy"))
     try:
@@ -85,7 +108,7 @@ def _read_bind(registration: WaveTuple) -> RegisteredBind | None:
     except InvalidRecord:
         return bind
     if isinstance(spec, EmitSpec):
-        return None if spec.closes else bind._replace(kind="emit", sockets=((None, spec.knot),), writes=spec.writes)
+        return frozenset(spec.closes) or bind._replace(kind="emit", sockets=((None, spec.knot),), writes=spec.writes)
     unfolds = member(spec.emit, "unfold") is not None
     return bind._replace(
         kind="operator",

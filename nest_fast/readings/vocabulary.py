@@ -19,6 +19,8 @@ SERVICE_REQUEST = "service.request"
 SERVICE_REASONING = "service.reasoning"
 SERVICE_FAILED = "service.failed"
 BIND_REJECTED = "bind.rejected"
+KEY_FAILED = "nest.failed"
+CLOCK = "nest.clock"
 
 INTENTION_TYPES = (INFERENCE_REQUEST, SERVICE_REQUEST)
 PROTOCOL_PREFIXES = ("inference.", "service.", "bind.", "nest.")

@@ -69,6 +69,8 @@ def _edges(digest: Digest) -> Iterator[Edge]:
             yield Edge(Vertex("bind", bind.id), Vertex("fact", bind.writes))
     for knot in topology.knots.values():
         yield from collected_by(knot.id)
+        if knot.expires_as is not None:
+            yield Edge(Vertex("knot", knot.id), Vertex("fact", knot.expires_as))
         sower = (knot.sown_by or "").rpartition("#")[0]  # a service uid is `<bindId>#<n>`
         if knot.sown_by and sower in topology.binds:
             yield Edge(Vertex("bind", sower), Vertex("knot", knot.id), sows=True)
@@ -76,9 +78,10 @@ def _edges(digest: Digest) -> Iterator[Edge]:
 
 def _caption(node: Vertex, digest: Digest) -> str:
     if node.role == "fact":
-        return counted(digest.facts.get(node.name, 0), "fact")
+        return counted(digest.facts.get(node.name, 0), "fact") + ", closes" * (node.name in digest.topology.closes)
     if node.role == "knot":
-        return f"ready ×{digest.readiness.get(node.name, 0):,}"
+        expired = f", expired ×{digest.expired[node.name]:,}" if node.name in digest.expired else ""
+        return f"ready ×{digest.readiness.get(node.name, 0):,}{expired}"
     return ", ".join(f"{count:,} {kind}" for kind, count in digest.outcomes[node.name].items()) or "never fired"
 
 

@@ -31,13 +31,16 @@ EAGER_LANES = 20  # the browser builds the others when they are unfolded
 
 _VERDICT_STYLES = {"finished": "good", "unfinished": "bad"}
 _TILES = (
+    ("failed_keys", "keys with faults", "bad"),
     ("unanswered", "unanswered", "bad"),
     ("stalled", "stalled", "bad"),
     ("open_rendezvous", "open rendezvous", "bad"),
     ("failures", "failed", "bad"),
     ("waiting", "waiting", "open"),
     ("absorbed", "absorbed", "note"),
+    ("expired", "expired", "open"),
 )
+_USUAL_TILES = ("unanswered", "stalled", "open_rendezvous", "failures", "waiting")  # which show even at zero
 
 
 def render_page(log: Named, digest: Digest, title: str) -> str:
@@ -134,7 +137,9 @@ def _tiles(digest: Digest) -> Iterator[str]:
         (digest.summary.tuples, "tuples", "plain"),
         (digest.keys, "key" if digest.keys == 1 else "keys", "plain"),
     ]
-    counters += [(getattr(digest.summary, name), caption, style) for name, caption, style in _TILES]
+    for name, caption, style in _TILES:
+        if (count := getattr(digest.summary, name)) or name in _USUAL_TILES:
+            counters.append((count, caption, style))
     for count, caption, style in counters:
         yield f'<div class="tile is-{style if count else "zero"}"><b>{count:,}</b>{caption}</div>'
 
