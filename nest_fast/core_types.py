@@ -50,6 +50,7 @@ class OpenState(NamedTuple):
     lacks: tuple[str, ...]  # slots that the condition needs, or scope names that are still empty
     reason: str  # "condition", "grade", "in_flight", "failed" or "budget" for a clew; what a fault dropped; else ""
     times: int  # readiness tuples absorbed, or faults; else 1
+    deadline: int | None = None  # when a clew will expire
 
 
 class Survey(NamedTuple):
@@ -63,6 +64,9 @@ class Survey(NamedTuple):
     uncollected: int  # `service.failed` facts that no knot accepted
     entries: list[OpenState]  # ordered by `since`, then `unit`, then `state`
     failed: int = 0  # keys with a `nest.failed` fact
+    deadlines: int = 0  # that are pending
+    overdue: int = 0  # of those, the ones no later than the latest time on the log
+    next_deadline: int | None = None
 
 
 class OpenGroup(NamedTuple):

@@ -294,6 +294,13 @@ class Feed(Protocol):
         """Let its facts go, before any that the feed has not reached."""
 
 
+class Seeds(Protocol):
+    """The checked seeds of one call, of which `remaining` are not yet committed."""
+
+    @property
+    def remaining(self) -> int: ...
+
+
 class Engine(Protocol):
     """The propagation loop, the topology and the membrane's cursor over one log.
 
@@ -320,29 +327,57 @@ class Engine(Protocol):
     def pending(self) -> int:
         """Tuples of a claimed type that `next_claim` has not yet handed out. Some but the first may be dropped."""
 
-    def run(self, seeds: Iterable[Emission]) -> LogView:
-        """Append all the seeds or none, propagate to quiescence, and return what was committed."""
+    @property
+    def has_deadlines(self) -> bool:
+        """A knot with `expire` has been registered, so keys keep their time and inputs need one."""
+
+    def run(self, seeds: Iterable[Emission], at: int | None = None) -> LogView:
+        """Append all the seeds or none, propagate to quiescence, and return what was committed.
+
+        Facts with no time get `at`. Where a deadline may fall before or among them, this is `run_part` until done.
+        """
+
+    def stage_run(self, seeds: Iterable[Emission], at: int | None = None) -> Seeds:
+        """Check all the seeds and commit none, for a caller who settles between the parts."""
+
+    def run_part(self, seeds: Seeds) -> None:
+        """Run the clock facts that must come next, or else as many of the seeds as may."""
 
     def stage(self, facts: Iterable[Emission]) -> Feed:
         """Check all the facts and commit none."""
 
+    def stage_time(self, until: int) -> Feed:
+        """A feed that only passes the deadlines up to a time, with one item for each of the `overdue_keys`."""
+
+    def pass_deadline(self, key: str | None, until: int) -> bool:
+        """Run the clock fact of the key's next deadline, and say whether it had one up to that time."""
+
     def advance(self, feed: Feed, most: int) -> int:
         """Run up to `most` facts one by one, stopping after any that leaves a claim or a fault.
 
-        Returns how many. That is 0 while facts remain only if nothing can go until a key is released.
+        A clock fact counts as one. Returns how many. That is 0 while facts remain only if they wait for a release.
         """
 
     def next_claim(self) -> Claim | None:
         """Move the membrane's cursor to the next tuple of a claimed type."""
 
-    def answer(self, claim: Claim, emissions: Iterable[Emission]) -> None:
-        """As `run`, for the world's answer to a claim."""
+    def answer(self, claim: Claim, emissions: Iterable[Emission], at: int | None = None) -> None:
+        """As `run`, for the world's answer to a claim. With deadlines, `at` defaults to the claimed tuple's."""
 
     def survey(self, *, key: str | EllipsisType | None = ..., limit: int | None = None) -> Survey:
         """As `Log.survey`, from the live registers. With a key, it takes time for that key alone."""
 
     def unanswered(self, *, key: str | EllipsisType | None = ...) -> Sequence[int]:
         """The ascending offsets of the intentions with no terminal answer. During another call, it scans the log."""
+
+    def next_deadline(self, key: str | EllipsisType | None = ...) -> int | None:
+        """The earliest of one key or of all. This and the next two take no time for deadlines that they pass over."""
+
+    def count_deadlines(self, until: int | None = None) -> int:
+        """All that are pending, or those up to and including a time."""
+
+    def overdue_keys(self, until: int) -> list[str | None]:
+        """Those with a deadline up to a time, by their earliest and then by the age of its episode."""
 
     def counters(self, stop: int | None = None) -> Counters:
         """Of the log. During another call, or for only its part before `stop`, it scans."""

@@ -64,7 +64,7 @@ from nest_fast.rules.values import TOO_LARGE, ArrayHandle, ObjectHandle, json_fo
 
 cdef int MAX_DEPTH = limits.MAX_DEPTH
 cdef size_t MAX_TUPLE_BYTES = limits.MAX_TUPLE_BYTES
-cdef int64_t MIN_TIME = limits.MIN_TIME, MAX_TIME = limits.MAX_TIME
+cdef int64_t MIN_TIME = limits.MIN_TIME, MAX_TIME = limits.MAX_TIME, NEVER = (1 << 63) - 1
 
 prepare_to_throw()
 
@@ -113,11 +113,13 @@ include "engine/conditions.pxi"
 include "engine/reducers.pxi"
 include "engine/plans.pxi"
 include "engine/cells.pxi"
+include "engine/schedule.pxi"
 include "engine/guard.pxi"
 include "engine/turn.pxi"
 include "engine/unit.pxi"
 include "engine/knots.pxi"
 include "engine/deterministic.pxi"
+include "engine/deadlines.pxi"
 include "engine/semantic.pxi"
 include "engine/world.pxi"
 include "engine/descriptors.pxi"
@@ -131,6 +133,7 @@ include "engine/inspection.pxi"
 include "engine/census.pxi"
 include "engine/history.pxi"
 include "engine/claims.pxi"
+include "engine/seeds.pxi"
 include "engine/engine.pxi"
 
 
@@ -139,5 +142,5 @@ cdef object refuse_new(PyTypeObject* kind, PyObject* _arguments, PyObject* _opti
 
 
 # One made from Python would point at nothing. The core itself does not go through this slot.
-for _kind in Handle, Record, Array, WaveTuple, Rows, LogView, Log, Facts, RowIterator, Claim, Feed:
+for _kind in Handle, Record, Array, WaveTuple, Rows, LogView, Log, Facts, RowIterator, Claim, Feed, Seeds:
     (<PyTypeObject*>_kind).tp_new = <newfunc>refuse_new

@@ -8,6 +8,11 @@ from typing import NamedTuple
 from ..errors import Defect, EmissionError, UsageError
 from ..limits import MAX_DEPTH, MAX_TUPLE_BYTES
 
+RUNAWAY_WINDOW = (
+    "runaway window: each expiry starts another episode, and too many fell due at once, so the key's time has jumped. "
+    "Check for a wrong date, lengthen `after`, or raise loop_limit (--loop-limit)"
+)
+
 
 class Actor(NamedTuple):
     """A unit, a processor or a controller, as a `nest.failed` fact and a message name it."""
@@ -41,6 +46,12 @@ def already_running() -> UsageError:
     return UsageError(
         "the machine is already running: it takes one wave at a time, "
         "so a processor, a controller or a second thread cannot enter it"
+    )
+
+
+def no_time(index: int) -> EmissionError:
+    return EmissionError(
+        index, "$.payload.at", "this pipeline has deadlines, so each fact needs a time: write nest.fact(..., at=WHEN)"
     )
 
 

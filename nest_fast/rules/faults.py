@@ -25,6 +25,7 @@ _DROPPED = {
     "rendezvous": "the rendezvous",
     "wave": "the rest of the wave",
     "registration": "the registration",
+    "episodes": "the episodes that would have begun meanwhile",
 }
 _ACTORS = {"knotId": str, "bindId": str, "processor": int, "controller": str}
 

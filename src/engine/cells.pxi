@@ -6,10 +6,12 @@ cdef enum CellFlag:
     FAILED = 4  # the intention in flight failed
     ACTIVATED = 8
     FIRED = 16
+    EXPIRING = 128  # a clew with a deadline
 
 cdef enum Owner:  # of a cell that only keeps a tally; that of any other is the number of its unit
     ASIDE = 1 << 29  # plus a unit's number: readiness that a bind absorbed, or that an observed log owes a knot
     UNCOLLECTED = 1 << 30  # `service.failed` facts that no knot accepted
+    CLOCK = UNCOLLECTED + 64  # the time of the key
 
 cdef enum CellSize:
     CELL_GRAIN = 16  # small cells come in multiples of this, and large ones in powers of two
@@ -23,7 +25,7 @@ cdef struct Cell:  # the unit's own registers follow
     size_t since  # the offset that opened it
     uint32_t owner  # a key has at most one cell for each
     uint32_t generation  # of the unit's registration; a cell of an earlier one is as good as absent
-    uint32_t tally  # see Owner
+    uint32_t tally  # see Owner; of an EXPIRING clew, its place in the schedule
     uint16_t touched  # slots in use
     uint8_t flags  # CellFlags
     uint8_t size_class  # the list that it is freed to
@@ -56,6 +58,7 @@ cdef inline Cell** bucket_of(KeyCells* held, uint32_t owner) noexcept nogil:
 @cython.internal
 cdef class Cells:
     cdef Arena arena
+    cdef Schedule schedule  # None until a knot has `expire`
     cdef Vector by_key
     cdef size_t count
     cdef Cell* free_cells[SIZE_CLASSES]
@@ -97,9 +100,14 @@ cdef class Cells:
         while link[0] != cell:
             link = &link[0].next
         link[0] = cell.next
+        self.cancel_deadline(cell)
         held.count -= 1
         cell.next = self.free_cells[cell.size_class]
         self.free_cells[cell.size_class] = cell
+
+    cdef inline void cancel_deadline(self, Cell* cell) noexcept nogil:
+        if cell.flags & EXPIRING:
+            self.schedule.cancel(cell)
 
     cdef inline Cell* add_one(self, uint32_t key, uint32_t owner, size_t offset) except NULL nogil:
         """Add to a tally, which begins at `offset` if there is none."""

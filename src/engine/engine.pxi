@@ -78,16 +78,45 @@ cdef class Engine:
         """Tuples of a claimed type that `next_claim` has not yet handed out."""
         return self.claimed.size()
 
-    def run(self, seeds):
+    @property
+    def has_deadlines(self):
+        return self.turn.deadlines is not None
+
+    def run(self, seeds, at=None):
         """Append all the seeds or none, propagate to quiescence, and return what was committed."""
-        cdef size_t start = self.tape.length
+        cdef size_t count, start = self.tape.length
+        cdef Seeds parts
         self.enter()
         try:
             self.finish_interrupted_run()
-            self.commit_seeds(self.stage_seeds(seeds))
-            self.turn.guard.start_batch()
-            self.propagate(None, 0)
+            count = self.stage_seeds(seeds, at)
+            if self.turn.deadlines is not None and (count > 1 or self.is_any_due(count)):
+                parts = new_seeds(self.turn, count)
+                while parts.remaining:
+                    self.run_seeds(parts.stage_clocks() or parts.stage_part())
+            else:
+                self.run_seeds(count)
             return new_view(self.tape, start, self.tape.length)
+        finally:
+            self.leave()
+
+    def stage_run(self, seeds, at=None):
+        """Check all the seeds and commit none."""
+        self.enter()
+        try:
+            self.finish_interrupted_run()
+            return new_seeds(self.turn, self.stage_seeds(seeds, at))
+        finally:
+            self.leave()
+
+    def run_part(self, Seeds seeds not None):
+        """Run the clock facts that must come next, or else as many of the seeds as may."""
+        if seeds.turn is not self.turn:
+            raise UsageError("these facts were staged for another machine")
+        self.enter()
+        try:
+            self.finish_interrupted_run()
+            self.run_seeds(seeds.stage_clocks() or seeds.stage_part())
         finally:
             self.leave()
 
@@ -96,7 +125,25 @@ cdef class Engine:
         self.enter()
         try:
             self.finish_interrupted_run()
-            return self.admitted_feed(facts)
+            return self.admitted_feed(facts, self.turn.deadlines is not None)
+        finally:
+            self.leave()
+
+    def stage_time(self, int64_t until):
+        """A feed that only passes the deadlines up to a time."""
+        self.enter()
+        try:
+            self.finish_interrupted_run()
+            return new_goals(self.turn, until)
+        finally:
+            self.leave()
+
+    def pass_deadline(self, key, int64_t until):
+        """Run the clock fact of the key's next deadline, and say whether it had one up to that time."""
+        self.enter()
+        try:
+            self.finish_interrupted_run()
+            return self.turn.deadlines is not None and self.run_clock(self.topology.number_of_key(key), until)
         finally:
             self.leave()
 
@@ -104,7 +151,7 @@ cdef class Engine:
         """Run up to `most` facts one by one, stopping after any that leaves a claim or a fault, and say how many."""
         if feed.tape is not self.tape:
             raise UsageError("these facts were staged for another machine")
-        cdef size_t steps = max(0, min(most, feed.remaining))
+        cdef size_t steps = max(0, min(most, UINT32_MAX))
         self.enter()
         try:
             self.finish_interrupted_run()
@@ -128,7 +175,7 @@ cdef class Engine:
         self.pass_dropped_claims()
         return claim
 
-    def answer(self, Claim claim not None, emissions):
+    def answer(self, Claim claim not None, emissions, at=None):
         """As `run`, for the world's answer to a claim."""
         if claim.tuple.tape is not self.tape:
             raise UsageError("this claim belongs to another machine")
@@ -136,7 +183,11 @@ cdef class Engine:
         self.enter()
         try:
             self.finish_interrupted_run()
-            count = self.stage_seeds(emissions)
+            if at is None and self.turn.deadlines is not None:
+                at = claim.tuple.at
+            count = self.stage_seeds(emissions, at, True)
+            if self.turn.deadlines is not None and self.is_any_due(count):
+                self.pass_deadlines_before(count)
             if count:
                 self.commit_answers(count, self.cause_of_answer(claim))
                 self.propagate(None, 0)
@@ -162,6 +213,26 @@ cdef class Engine:
             return [offset for offset in intentions.offsets(BY_AGE, NULL_KEY) if self.log[offset].key == key]
         return intentions.offsets(BY_KEY, self.topology.number_of_key(key))
 
+    def next_deadline(self, key=...):
+        """The earliest of one key or of all, or None."""
+        if not self.may_ask_deadlines():
+            return None
+        if key is ...:
+            return self.turn.cells.schedule.entry(0).at
+        return time_or_none(self.turn.deadlines.next_on(self.topology.number_of_key(key)))
+
+    def count_deadlines(self, until=None):
+        """All that are pending, or those up to a time."""
+        if not self.may_ask_deadlines():
+            return 0
+        return self.turn.cells.schedule.count if until is None else self.turn.cells.schedule.find(0, until, NULL)
+
+    def overdue_keys(self, int64_t until):
+        cdef vector[uint32_t] keys
+        if self.may_ask_deadlines():
+            self.turn.deadlines.list_keys(until, &keys)
+        return [self.tape.key_object(key) for key in keys]
+
     def counters(self, stop=None):
         """Of the log, or of its part before `stop`."""
         return self.census_at(self.tape.published() if stop is None else min(stop, self.tape.published())).counters()
@@ -179,6 +250,12 @@ cdef class Engine:
             census = new_census(self.tape, self.tape.reading_arena())
         census.reach(length)
         return census
+
+    cdef bint may_ask_deadlines(self) except -1:
+        """Whether there are any."""
+        if self.busy:
+            raise defects.already_running()
+        return self.turn.deadlines is not None and self.turn.cells.schedule.count > 0
 
     cdef inline int enter(self) except -1:
         if self.busy:
@@ -226,24 +303,70 @@ cdef class Engine:
         self.leave()
         return 0
 
-    cdef inline Py_ssize_t stage_seeds(self, seeds) except -1:
-        """Put their rows just past the end of the log. Returns how many."""
-        if not isinstance(seeds, Facts):
-            return self.turn.stage_rows(seeds)
-        cdef Feed feed = self.admitted_feed(seeds)
-        self.tape.set_bulk(feed.stretch.count > BRIEF_ROWS)
-        while feed.position < feed.stretch.count:
-            feed.take(self.tape.reach(self.tape.length + feed.position))
-        return feed.stretch.count
+    cdef inline Py_ssize_t stage_seeds(self, seeds, at, bint is_answer=False) except -1:
+        """Put their rows just past the end of the log, where a fact with no time gets `at`. Returns how many."""
+        cdef bint needs_times = self.turn.deadlines is not None and at is None and not is_answer
+        cdef int64_t time = NO_TIME if at is None else at
+        cdef Mark mark = self.tape.mark()
+        cdef size_t index, count
+        cdef Feed feed
+        if isinstance(seeds, Facts):
+            feed = self.admitted_feed(seeds, needs_times)
+            count = feed.stretch.count
+            self.tape.set_bulk(count > BRIEF_ROWS)
+            while feed.position < count:
+                feed.take(self.tape.reach(self.tape.length + feed.position))
+        else:
+            count = self.turn.stage_rows(seeds)
+            if needs_times:
+                need_times(self.turn, &self.tape.rows, self.tape.length, count, &mark)
+        for index in range(0 if time == NO_TIME else count):
+            stamp(self.tape.values, self.tape.reach(self.tape.length + index), time)
+        return count
 
-    cdef Feed admitted_feed(self, facts):
+    cdef Feed admitted_feed(self, facts, bint needs_times):
         cdef Mark mark = self.tape.mark()
         if isinstance(facts, Facts):
             self.turn.registrar.admit_facts(facts)
+            if needs_times:
+                need_times_of(facts)
         cdef Feed feed = new_feed(self.tape, self.turn.buffer, facts)
         if feed.facts is None:
             self.turn.registrar.admit(&feed.rows, 0, feed.stretch.count, &mark)
+            if needs_times:
+                need_times(self.turn, &feed.rows, 0, feed.stretch.count, &mark)
         return feed
+
+    cdef inline int run_seeds(self, size_t count) except -1:
+        self.commit_seeds(count)
+        self.turn.guard.start_batch()
+        return self.propagate(None, 0)
+
+    cdef bint run_clock(self, uint32_t key, int64_t goal) except -1:
+        cdef Row* row = self.tape.reach(self.tape.length)
+        if not self.turn.deadlines.put_clock(self.turn, key, goal, self.turn.guard.limit, row):
+            return False
+        self.run_seeds(1)
+        return True
+
+    cdef inline bint is_any_due(self, size_t count) except -1:
+        """Whether a deadline comes before one of the rows that are staged."""
+        cdef size_t offset
+        for offset in range(self.tape.length, self.tape.length + count):
+            if self.turn.deadlines.is_due(self.tape.row(offset).key, time_of(self.tape.row(offset))):
+                return True
+        return False
+
+    cdef int pass_deadlines_before(self, size_t count) except -1:
+        """And then stage those rows again. An answer is never cut."""
+        cdef Seeds answer = new_seeds(self.turn, count)
+        cdef size_t index
+        for index in range(count):
+            while self.run_clock(answer.rows[index].key, time_of(&answer.rows[index])):
+                pass
+        for index in range(count):
+            self.tape.reach(self.tape.length + index)[0] = answer.rows[index]
+        return 0
 
     cdef inline int commit_seeds(self, size_t count) except -1:
         self.note_batch(count)
@@ -314,11 +437,20 @@ cdef class Engine:
                 if not feed.take_next(self.tape.reach(self.cursor)):
                     return True
                 self.steps += 1
+                if self.turn.deadlines is not None and not self.put_clock_first(feed, self.tape.reach(self.cursor)):
+                    continue
                 self.seeds_end = self.cursor + 1
                 self.turn.guard.start_batch()
                 self.tape.publish(self.seeds_end)
             self.propagate_one()
         return False
+
+    cdef inline bint put_clock_first(self, Feed feed, Row* row) except -1 nogil:
+        """Put a clock fact in place of a row that a deadline comes before. Returns whether to commit what is there."""
+        if not self.turn.deadlines.is_due(row.key, time_of(row)):
+            return not feed.only_times
+        feed.delayed, feed.has_delayed = row[0], True
+        return self.turn.deadlines.put_clock(self.turn, row.key, time_of(row), self.turn.guard.limit, row)
 
     cdef inline int rest(self) except -1 nogil:
         """Between two runs."""

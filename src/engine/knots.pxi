@@ -51,6 +51,7 @@ cdef class Knot(Unit):
     cdef int reset(self, Turn turn, Cell* clew) except -1 nogil:
         """What follows readiness."""
         clew.flags |= READY
+        turn.cells.cancel_deadline(clew)
         if self.plan.resets:
             self.release(clew)
             turn.cells.close(turn.row.key, clew)
@@ -140,6 +141,8 @@ cdef class LocalKnot(Knot):
         for at in range(self.winding_count):
             self.wind(turn, clew, self.windings + at)
         cdef int verdict = self.test(turn, clew, &cause)
+        if verdict != HOLDS and self.plan.expires_after and clew.since == turn.offset:
+            turn.deadlines.arm(turn.row.key, clew, self.plan.expires_after)
         if verdict == MISFITS:
             self.fail_misfit(turn)
         elif verdict == FAILS:

@@ -105,7 +105,7 @@ cdef class Observer(Topology):
             if owed.generation == unit.generation:
                 if clew == NULL:
                     clew = self.turn.cells.open(key, unit.number, unit.cell_size, owed.since)
-                clew.generation, clew.flags = unit.generation, clew.flags & HOLDING
+                clew.generation, clew.flags = unit.generation, clew.flags & (HOLDING | EXPIRING)
             self.turn.cells.close(key, owed)
         return 0
 

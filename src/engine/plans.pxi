@@ -31,6 +31,8 @@ cdef struct KnotPlan:
     size_t met_set_count  # rules with `distinct`
     const Term* condition  # of a deterministic knot
     const Text** empty_values  # by slot: what its understanding shows before it is touched, or NULL. NULL if all are
+    int64_t expires_after  # milliseconds from the start of an episode, or 0 for never
+    const Text* expiry_type  # what it then publishes
     bint evaluates  # a semantic knot is never ready without it
     double threshold  # the least grade that is ready
     Value questions  # for each request
@@ -141,6 +143,8 @@ cdef KnotPlan* knot_plan(Arena arena, spec) except NULL:
     fill_rules(arena, plan, spec, slots)
     plan.condition = keep_condition(arena, spec, slots)
     plan.empty_values = keep_empty_values(arena, plan)
+    if spec.expiry is not None:
+        plan.expires_after, plan.expiry_type = spec.expiry.after_ms, keep_text(arena, spec.expiry.writes)
     plan.evaluates = spec.evaluate
     plan.threshold = spec.threshold
     plan.questions = keep_plain(arena, list(spec.questions))

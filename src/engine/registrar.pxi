@@ -19,10 +19,13 @@ cdef class Registrar:
                 try:
                     self.check(row, index, NULL)
                 except BaseException:
-                    self.prepared = None  # their addresses will be used again
-                    self.tape.rewind(mark)
+                    self.take_back(mark)
                     raise
         return 0
+
+    cdef void take_back(self, const Mark* mark) noexcept:
+        self.prepared = None  # their addresses will be used again
+        self.tape.rewind(mark)
 
     cdef int admit_facts(self, Facts facts) except -1:
         cdef size_t name, index

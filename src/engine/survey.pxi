@@ -33,6 +33,8 @@ cdef object survey_of(Topology topology, key, limit):
     cdef bint lists = limit != 0
     cdef Cell* cell
     cdef size_t faults_before, failed_keys = 0
+    cdef size_t pending = 0, overdue = 0
+    cdef int64_t deadline, soonest = NEVER
     cdef int state
     memset(counts, 0, sizeof(counts))
     for number in range(first, turn.cells.count if key is ... else min(first + 1, turn.cells.count)):
@@ -42,6 +44,10 @@ cdef object survey_of(Topology topology, key, limit):
             state = state_of(topology, cell)
             counts[state] += cell.tally if cell.owner >= ASIDE else 1
             uncollected += cell.tally if cell.owner == UNCOLLECTED else 0
+            if cell.flags & EXPIRING:
+                deadline = turn.cells.schedule.deadline_of(cell)
+                pending, overdue = pending + 1, overdue + (deadline <= turn.deadlines.latest)
+                soonest = min(soonest, deadline)
             if lists and state != AT_REST:
                 found[state].push_back(OpenCell(cell.since, number, cell))
         failed_keys += counts[<int>KEY_FAILED] > faults_before
@@ -57,7 +63,8 @@ cdef object survey_of(Topology topology, key, limit):
         if isinstance(unit, OperatorBind) and not (<OperatorBind>unit).woken
     ]
     totals = counts[<int>WAITING], counts[<int>STALLED], counts[<int>OPEN_RENDEZVOUS], counts[<int>ABSORBED]
-    return new_named(Survey, (*totals, dormant, uncollected, entries, failed_keys))
+    deadlines = pending, overdue, time_or_none(soonest)
+    return new_named(Survey, (*totals, dormant, uncollected, entries, failed_keys, *deadlines))
 
 
 cdef list in_order(list entries):
@@ -90,5 +97,6 @@ cdef object entry_of(Topology topology, uint32_t key, Cell* cell, int state):
         tuple([decode_name(lacks[at]) for at in range(lacks.size())]),
         unit.reason(cell),
         cell.tally if cell.owner >= ASIDE else 1,
+        topology.turn.cells.schedule.deadline_of(cell) if cell.flags & EXPIRING else None,
     )
     return new_named(OpenState, fields)

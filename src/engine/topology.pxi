@@ -71,6 +71,8 @@ cdef class Topology:
         return 0
 
     cdef inline int dispatch_fact(self) except -1 nogil:
+        if self.turn.deadlines is not None and not self.turn.deadlines.take(self.turn):
+            return 0
         cdef vector[uint32_t]* knots = self.routes.candidates(name_of(self.turn.row), &self.turn.body)
         cdef bint collected = False
         cdef size_t at
@@ -142,7 +144,11 @@ cdef class Topology:
         return replaced
 
     cdef int install_knot(self, Knot knot) except -1:
-        self.install(knot, &self.routes.reach(name_of(self.turn.row)).knot)
+        cdef Knot replaced = self.install(knot, &self.routes.reach(name_of(self.turn.row)).knot)
+        if replaced is not None and replaced.plan != NULL and replaced.plan.expires_after:
+            self.turn.cells.schedule.cancel_all(knot.number)
+        if knot.plan != NULL and knot.plan.expires_after:
+            keep_time(self.turn, knot.plan.expires_after)
         knot.step = step_of(KNOT_STATION, knot.name)
         return 0
 

@@ -14,6 +14,7 @@ cdef class Turn:
     cdef Symbols names  # the tape's, or an observer's copy
     cdef Arena arena  # for what is wound and derived
     cdef Cells cells
+    cdef Deadlines deadlines  # None until a knot has `expire`
     cdef LoopGuard guard
     cdef Buffer buffer
     cdef Registrar registrar
@@ -110,6 +111,8 @@ cdef class Turn:
         if body.depth >= MAX_DEPTH or not self.is_small_enough(&row):
             self.refuse(unit, body.depth >= MAX_DEPTH, cause.seed)
             return False
+        if self.deadlines is not None and kind == FACT and is_intention_type(self.names.text(name)):
+            stamp(self.arena, &row, self.deadlines.time_on(row.key))  # for its answer, also after a resume
         self.batch.push_back(Derived(row, cause))
         return True
 

@@ -33,10 +33,14 @@ cdef class Feed:
     cdef size_t waiting
     cdef bint advancing
 
+    cdef Row delayed  # taken, but then a deadline came first
+    cdef bint has_delayed
+    cdef bint only_times  # its rows are not to be committed
+
     @property
     def remaining(self):
         """How many are not yet committed."""
-        return self.stretch.count - self.position + self.waiting
+        return self.stretch.count - self.position + self.waiting + self.has_delayed
 
     def hold(self, key):
         """Let the facts of this key wait, and those of others go ahead, until `release`."""
@@ -45,6 +49,9 @@ cdef class Feed:
         if not entry.is_held and not entry.rows.empty():
             self.released.erase(find(self.released.begin(), self.released.end(), number))
         entry.is_held = True
+        if self.has_delayed and self.delayed.key == number:
+            entry.rows.insert(entry.rows.begin() + entry.taken, self.delayed)
+            self.has_delayed, self.waiting = False, self.waiting + 1
 
     def release(self, key):
         cdef uint32_t number = self.number_of(key)
@@ -70,6 +77,9 @@ cdef class Feed:
 
     cdef inline bint take_next(self, Row* row) except -1 nogil:
         """The next fact that may go, if one may."""
+        if self.has_delayed:
+            row[0], self.has_delayed = self.delayed, False
+            return True
         if not self.held.empty():
             return self.take_unheld(row)
         if self.position == self.stretch.count:

@@ -31,9 +31,12 @@ cdef struct OpenIntention:
     OpenIntention* newer[3]  # by Ring; NULL for the newest
 
 
+cdef inline bint is_intention_type(const Text* name) noexcept nogil:
+    return same_text(name, INFERENCE_REQUEST) or same_text(name, SERVICE_REQUEST)
+
+
 cdef inline bint is_intention(Tape tape, const Row* row) noexcept nogil:
-    cdef const Text* name = tape.name(row)
-    return kind_of(row) == FACT and (same_text(name, INFERENCE_REQUEST) or same_text(name, SERVICE_REQUEST))
+    return kind_of(row) == FACT and is_intention_type(tape.name(row))
 
 
 cdef inline Part part_played(const Row* row, const Text* name, bint sees_answers) noexcept nogil:

@@ -156,6 +156,14 @@ def _gates(draw):
 
 
 @st.composite
+def _expiring_gates(draw):
+    gate = draw(_gates())
+    config, writes = gate["payload"]["config"], draw(st.sampled_from(["out", "out", *INPUTS]))
+    config["wind"]["expire"] = {"after_ms": draw(st.sampled_from([1, 2, 3, 5, 20])), "writes": writes}
+    return gate
+
+
+@st.composite
 def _semantic_knots(draw):
     options = st.fixed_dictionaries(
         {
@@ -228,9 +236,9 @@ EMISSIONS = _weighted(
 
 
 @st.composite
-def programmes(draw):
+def programmes(draw, knot_records=KNOT_RECORDS):
     """A knot for every id that a descriptor may name, then some descriptors."""
-    knots = [draw(KNOT_RECORDS) for _ in _KNOT_IDS]
+    knots = [draw(knot_records) for _ in _KNOT_IDS]
     named = [{**knot, "payload": {**knot["payload"], "id": name}} for knot, name in zip(knots, _KNOT_IDS, strict=True)]
     return named + draw(st.lists(DESCRIPTOR_RECORDS, min_size=3, max_size=6))
 
@@ -249,6 +257,37 @@ def _steps(emissions):
 
 STEPS = _steps(EMISSIONS)
 HONEST_STEPS = _steps(_weighted((20, FACTS), (1, _DEEP_FACTS)))  # no seed speaks for a unit
+_TIMED_KNOTS = _weighted((2, _expiring_gates()), (1, KNOT_RECORDS))
+TIMED_PROGRAMMES = programmes(_TIMED_KNOTS)
+
+
+@st.composite
+def _in_time(draw, steps):
+    """Time mostly goes on by a little. Now and then a fact is late, far ahead or without one."""
+    now, timed = draw(st.sampled_from([-20, 0, 1_700_000_000_000])), []
+
+    def later():
+        nonlocal now
+        now += draw(st.sampled_from([0, 0, 0, 1, 1, 2, 3, 5, -4, 30]))
+        return now
+
+    def stamped(emission):
+        if emission["kind"] != "domain.fact" or not draw(st.integers(0, 40)):
+            return emission
+        return {**emission, "payload": {**emission["payload"], "at": later()}}
+
+    for action, *arguments in draw(steps):
+        if action == "answer":
+            timed.append((action, *arguments, draw(st.sampled_from([None, later()]))))
+        else:
+            timed.append((action, [*map(stamped, arguments[0])]))
+        if extra := draw(st.sampled_from([None] * 8 + ["advance", "pass"])):
+            timed.append((extra, later()))
+    return timed
+
+
+TIMED_STEPS = _in_time(_steps(_weighted((20, EMISSIONS), (1, _TIMED_KNOTS))))
+HONEST_TIMED_STEPS = _in_time(HONEST_STEPS)
 
 
 @st.composite

@@ -5,6 +5,7 @@ import math
 import struct
 from random import Random
 
+import pytest
 from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
@@ -29,6 +30,11 @@ LINE_FORMATS = [
 unshrunk = settings(phases=[Phase.generate])
 
 
+def with_and_without_time(steps, timed_steps):
+    plays = [st.tuples(generated.programmes(), steps), st.tuples(generated.TIMED_PROGRAMMES, timed_steps)]
+    return pytest.mark.parametrize("plays", plays, ids=["timeless", "timed"])
+
+
 def count_texts(texts):
     if "" in texts:
         raise ValueError("an empty text")
@@ -36,7 +42,10 @@ def count_texts(texts):
 
 
 def echo_out(tuple_):
-    return [fact("b", {"x": tuple_.data.get("understanding")}, tuple_.key)] if tuple_.fact_type == "out" else None
+    if tuple_.fact_type != "out":
+        return None
+    at = tuple_.at and tuple_.at + 2  # so that a derived fact may pass a deadline
+    return [fact("b", {"x": tuple_.data.get("understanding")}, tuple_.key, at=at)]
 
 
 def dislike_b(tuple_):
@@ -104,10 +113,33 @@ def answer_to(claimed, manner, grade):
     return [failed] if manner == "failed" else [good] * (1 + (manner == "twice"))
 
 
-def feed(engine, emissions):
-    staged = engine.stage(emissions)
+def feed(engine, staged):
+    """A key is held for one step after it has made a claim."""
     while staged.remaining:
+        claimed = engine.pending
         engine.advance(staged, 2)
+        if engine.pending > claimed:
+            staged.hold(key := engine.log[-1].key)
+            engine.advance(staged, 1)
+            staged.release(key)
+
+
+ACTIONS = {
+    "run": lambda engine, emissions: engine.run(emissions),
+    "feed": lambda engine, emissions: feed(engine, engine.stage(emissions)),
+    "advance": lambda engine, until: feed(engine, engine.stage_time(until)),
+    "pass": lambda engine, until: engine.pass_deadline("k", until),
+}
+
+
+def deadlines_of(engine):
+    survey, soon = engine.survey(), (engine.next_deadline() or 0) + 2
+    times = sorted(entry.deadline for entry in survey.entries if entry.deadline is not None)
+    assert (engine.count_deadlines(), engine.next_deadline()) == (len(times), min(times, default=None))
+    assert (survey.deadlines, survey.next_deadline) == (len(times), min(times, default=None))
+    assert engine.count_deadlines(soon) == sum(time <= soon for time in times)
+    assert engine.next_deadline("k") == engine.survey(key="k").next_deadline
+    return engine.overdue_keys(soon)
 
 
 def play(engine, steps):
@@ -116,9 +148,9 @@ def play(engine, steps):
         start = len(engine.log)
         if action == "answer" and claims:
             claim = claims.pop(arguments[0] % len(claims))
-            yield outcome(engine.answer, claim, answer_to(claim.tuple, *arguments[1:]))
+            yield outcome(engine.answer, claim, answer_to(claim.tuple, *arguments[1:3]), *arguments[3:])
         elif action != "answer":
-            yield outcome(engine.run, *arguments) if action == "run" else outcome(feed, engine, *arguments)
+            yield outcome(ACTIONS[action], engine, *arguments)
         assume(engine.log.wire_size < 1 << 20)  # snapshots that double would take minutes to take apart
         yield engine.log[start:].to_jsonl(), engine.batches, [(each.key, str(each)) for each in engine.faults]
         engine.faults.clear()
@@ -127,7 +159,7 @@ def play(engine, steps):
         assert engine.unanswered() == unanswered
         assert engine.unanswered(key="k") == [offset for offset in unanswered if engine.log[offset].key == "k"]
         assert engine.counters()[:3] == (len(engine.log), len(unanswered), engine.log.count_types())
-        yield engine.counters(), engine.counters(start)
+        yield engine.counters(), engine.counters(start), deadlines_of(engine)
         claims += iter(engine.next_claim, None)
         yield [claim.tuple.offset for claim in claims]
 
@@ -183,8 +215,11 @@ def test_lines(agree, emissions, line_format, lenient, random):
 
 
 @unshrunk
-@given(generated.programmes(), ASSEMBLIES, generated.STEPS)
-def test_programmes(agree, programme, assembly, steps):
+@with_and_without_time(generated.STEPS, generated.TIMED_STEPS)
+@given(st.data(), ASSEMBLIES)
+def test_programmes(agree, plays, data, assembly):
+    programme, steps = data.draw(plays)
+
     def observe(core):
         engine = core.Engine(core.Programme(programme), **assembly)
         engine.batches = []
@@ -196,10 +231,10 @@ def test_programmes(agree, programme, assembly, steps):
 
 
 @unshrunk
-@given(generated.programmes(), ASSEMBLIES, generated.HONEST_STEPS, st.randoms(use_true_random=True))
-def test_every_log_resumes_from_any_cut_and_an_observer_sees_what_the_engine_holds(
-    core, programme, assembly, steps, random
-):
+@with_and_without_time(generated.HONEST_STEPS, generated.HONEST_TIMED_STEPS)
+@given(st.data(), ASSEMBLIES, st.randoms(use_true_random=True))
+def test_every_log_resumes_from_any_cut_and_an_observer_sees_what_the_engine_holds(core, plays, data, assembly, random):
+    programme, steps = data.draw(plays)
     engine = core.Engine(core.Programme(programme), **assembly)
     list(play(engine, steps))
     other_limit = {**assembly, "loop_limit": random.choice([0, 10**6])}

@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
+from types import EllipsisType
 from typing import Any
 
 Key = str | None
 Owner = tuple[str, ...]  # a sort, such as "knot" or "absorbed"; the id of a unit; and for some tallies a reason
 CellState = tuple[str, tuple[str, ...], str]  # the state, lacks and reason of an `OpenState`
+KEY_TIME = ("time", "")  # the owner of that cell
 
 
 class Cell:
     def __init__(self, since: int) -> None:
         self.since = since
+        self.deadline: int | None = None  # of a clew
         self.tally = 0  # of a cell that only counts
 
     def describe(self) -> CellState | None:
         """None if it is at rest."""
         return None
+
+
+class KeyTime(Cell):
+    def __init__(self, since: int, time: int) -> None:
+        super().__init__(since)
+        self.time = time  # the latest that the key has seen
+        self.goal: int | None = None  # the time that it was last being brought to, which matters only during that call
+        self.laps = 0  # clock facts on the way there
 
 
 class Cells:
@@ -37,6 +48,15 @@ class Cells:
     def close_all(self, owner: Owner) -> None:
         for key in list(self.by_key):
             self.close(key, owner)
+
+    def time_on(self, key: Key) -> int | None:
+        held = self.find(key, KEY_TIME)
+        return None if held is None else int(held.time)
+
+    def expiring(self, key: Key | EllipsisType) -> list[Any]:
+        """The clews with a deadline, of one key or of all."""
+        held = self.by_key.values() if isinstance(key, EllipsisType) else [self.by_key.get(key, {})]
+        return [cell for cells in held for cell in cells.values() if cell.deadline is not None]
 
     def add_one(self, key: Key, owner: Owner, offset: int) -> None:
         self.open(key, owner, Cell(offset)).tally += 1

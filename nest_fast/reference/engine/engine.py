@@ -13,6 +13,7 @@ from ...core_types import Counters, RuleCounts, Survey
 from ...errors import Defect
 from ...limits import DEFAULT_LOOP_LIMIT
 from ...rules import defects
+from ...rules.indexing import checked_key
 from ...rules.processor_laps import ProcessorStations
 from ..ingest.emissions import rows_of
 from ..ingest.feed import Feed
@@ -26,6 +27,7 @@ from .guard import Cause, seed_cause
 from .history import History
 from .interrupts import Change
 from .plans import Programme
+from .seeds import Seeds, need_times, new_goals
 from .survey import survey_of
 from .topology import Topology
 from .turn import Batch, Turn, answers
@@ -96,6 +98,7 @@ class Engine:
         self._census = Census(self._tape)
         self._turn = Turn(loop_limit)
         self._topology = Topology(self._tape, self._turn, dict(strategies or {}), integrator)
+        self._deadlines = self._topology.deadlines
         self._processors: list[Callable[[WaveTuple], Any]] = [getattr(each, "apply", each) for each in processors]  # type: ignore[arg-type]
         self._stations = ProcessorStations(len(self._processors))
         self._claimed_types = frozenset(claims)
@@ -131,19 +134,46 @@ class Engine:
     def pending(self) -> int:
         return len(self._claims)
 
+    @property
+    def has_deadlines(self) -> bool:
+        return bool(self._deadlines.afters)
+
     @_alone
     @_committing
-    def run(self, seeds: Iterable[Emission]) -> LogView:
-        rows, start = self._turn.admit(rows_of(seeds)), self._tape.length
+    def run(self, seeds: Iterable[Emission], at: int | None = None) -> LogView:
+        parts, start = Seeds(self._turn, self._deadlines, self._stage_seeds(seeds, at)), self._tape.length
         self._propagate()
-        self._turn.guard.start_batch()
-        self._start(rows)
+        while parts.remaining:
+            self._run_seeds(parts._take_clocks() or parts._take_part())
         return self._log[start:]
 
     @_alone
     @_committing
+    def stage_run(self, seeds: Iterable[Emission], at: int | None = None) -> Seeds:
+        return Seeds(self._turn, self._deadlines, self._stage_seeds(seeds, at))
+
+    @_alone
+    @_committing
+    def run_part(self, seeds: Seeds) -> None:
+        self._propagate()
+        self._run_seeds(seeds._take_clocks() or seeds._take_part())
+
+    @_alone
+    @_committing
     def stage(self, facts: Iterable[Emission]) -> Feed:
-        return Feed(self._turn.admit(rows_of(facts)))
+        return Feed(self._stage_seeds(facts, None))
+
+    @_alone
+    @_committing
+    def stage_time(self, until: int) -> Feed:
+        self._propagate()
+        return new_goals(self._deadlines, until)
+
+    @_alone
+    @_committing
+    def pass_deadline(self, key: str | None, until: int) -> bool:
+        self._propagate()
+        return self._run_clock(checked_key(key), until)
 
     @_alone
     @_committing
@@ -155,8 +185,9 @@ class Engine:
             if (row := feed._take_next()) is None:
                 self._change.end()
                 break
-            self._turn.guard.start_batch()
-            self._start([row])
+            if clock := self._deadlines.clock(row.key, row.at, self._turn.guard.limit):
+                feed._delayed = row
+            self._run_seeds([clock] if clock else [] if feed._only_times else [row])
             steps += 1
         return steps
 
@@ -168,9 +199,14 @@ class Engine:
 
     @_alone
     @_committing
-    def answer(self, claim: Claim, emissions: Iterable[Emission]) -> None:
-        rows, cause = self._turn.admit(rows_of(emissions)), claim._cause.through_world()
+    def answer(self, claim: Claim, emissions: Iterable[Emission], at: int | None = None) -> None:
+        if at is None and self.has_deadlines:
+            at = claim._row.at
+        rows, cause = self._stage_seeds(emissions, at, is_answer=True), claim._cause.through_world()
         self._propagate()
+        for row in rows:  # an answer is never cut
+            while self._run_clock(row.key, row.at):
+                pass
         claimed_type = claim._row.payload["factType"]
         if rows and claimed_type not in _INTENTIONS:
             self._change.begin()
@@ -185,6 +221,19 @@ class Engine:
 
     def unanswered(self, *, key: str | EllipsisType | None = ...) -> list[int]:
         return self._census_at(self._tape.length).intentions.offsets(key)
+
+    @_alone
+    def next_deadline(self, key: str | EllipsisType | None = ...) -> int | None:
+        clews = self._turn.cells.expiring(key if isinstance(key, EllipsisType) else checked_key(key))
+        return min((clew.deadline for clew in clews), default=None)
+
+    @_alone
+    def count_deadlines(self, until: int | None = None) -> int:
+        return sum(until is None or clew.deadline <= until for clew in self._turn.cells.expiring(...))
+
+    @_alone
+    def overdue_keys(self, until: int) -> list[str | None]:
+        return self._deadlines.list_keys(until)
 
     def counters(self, stop: int | None = None) -> Counters:
         return self._census_at(self._tape.length if stop is None else min(stop, self._tape.length)).counters()
@@ -223,6 +272,22 @@ class Engine:
         self._append(list(history.owed))
         self._change.end()
         self._propagate()
+
+    def _stage_seeds(self, seeds: Iterable[Emission], at: int | None, is_answer: bool = False) -> list[Row]:
+        """Check them, and give `at` to each fact with no time."""
+        rows = self._turn.admit(rows_of(seeds))
+        if self.has_deadlines and at is None and not is_answer:
+            need_times(rows)
+        return rows if at is None else [row.stamped(at) for row in rows]
+
+    def _run_seeds(self, seeds: list[Row]) -> None:
+        self._turn.guard.start_batch()
+        self._start(seeds)
+
+    def _run_clock(self, key: str | None, goal: int | None) -> bool:
+        if clock := self._deadlines.clock(key, goal, self._turn.guard.limit):
+            self._run_seeds([clock])
+        return clock is not None
 
     def _start(self, seeds: list[Row], cause: Cause | None = None) -> None:
         """Commit a batch and propagate it. With no `cause`, each seed begins a wave of its own."""

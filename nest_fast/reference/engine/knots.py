@@ -65,7 +65,7 @@ class Knot(Unit):
 
     def reset(self, turn: Turn, clew: Clew) -> None:
         """What follows readiness."""
-        clew.ready = True
+        clew.ready, clew.deadline = True, None
         if self.spec.resets:
             turn.cells.close(turn.row.key, self.owner)
 
@@ -117,6 +117,8 @@ class LocalKnot(Knot):
         if not windings:
             return accepted
         clew = self.hold_cell(turn)
+        if self.spec.expiry and clew.since == turn.offset and (time := turn.cells.time_on(turn.row.key)) is not None:
+            clew.deadline = time + self.spec.expiry.after_ms
         for winding in windings:
             self.tallies["overwritten", winding.number] += winding.rule.reducer == "latest" and clew.holds(winding.rule)
             clew.wind(winding, turn.row.data)

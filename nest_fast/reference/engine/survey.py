@@ -5,7 +5,7 @@ from types import EllipsisType
 
 from ...core_types import OpenState, Survey
 from ...rules.indexing import checked_key
-from .cells import Key
+from .cells import KEY_TIME, Key
 from .descriptors import OperatorBind
 from .topology import Topology
 
@@ -19,10 +19,13 @@ def survey_of(topology: Topology, key: Key | EllipsisType, limit: int | None) ->
             is_tally = sort not in ("knot", "descriptor")
             if found_in := (sort, (), "".join(why)) if is_tally else cell.describe():
                 state, lacks, reason = found_in
-                entry = OpenState(state, unit, each_key, cell.since, lacks, reason, cell.tally if is_tally else 1)
+                times = cell.tally if is_tally else 1
+                entry = OpenState(state, unit, each_key, cell.since, lacks, reason, times, cell.deadline)
                 counts[state] += entry.times
                 found.setdefault(state, []).append(entry)
     found.pop("uncollected", None)
+    found.pop(KEY_TIME[0], None)
+    deadlines = [clew.deadline for clew in topology.turn.cells.expiring(key)]
     binds = [each for each in topology.descriptors.values() if isinstance(each, OperatorBind) and key is ...]
     return Survey(
         waiting=counts["waiting"],
@@ -33,6 +36,9 @@ def survey_of(topology: Topology, key: Key | EllipsisType, limit: int | None) ->
         uncollected=counts["uncollected"],
         entries=_in_order([entry for entries in found.values() for entry in _in_order(entries)[:limit]]),
         failed=len({entry.key for entry in found.get("failed", ())}),
+        deadlines=len(deadlines),
+        overdue=sum(deadline <= topology.deadlines.latest for deadline in deadlines),
+        next_deadline=min(deadlines, default=None),
     )
 
 

@@ -12,6 +12,7 @@ from ...rules.records import EmitSpec, InvalidRecord, KnotSpec
 from ..json.decoder import plain
 from ..json.values import share
 from ..log.tape import Tape
+from .deadlines import Deadlines
 from .descriptors import Descriptor, EmitDescriptor, OperatorBind
 from .deterministic import DeterministicKnot
 from .dispatch import Routes
@@ -38,6 +39,7 @@ class Topology:
         self.descriptors: dict[str, Descriptor] = turn.descriptors  # in order of first registration
         self._subscribers: list[Descriptor] = []  # the same, in order of the latest (ruling 12)
         self.routes = Routes()
+        self.deadlines = Deadlines(turn)
         self.refused: set[str] = set()  # the knots whose registration failed
         self._integrator = integrator
 
@@ -73,6 +75,8 @@ class Topology:
             self.turn.spoiled.pop().drop(self.turn)
 
     def _dispatch_fact(self) -> None:
+        if not self.deadlines.take():
+            return
         turn, collected = self.turn, False
         self.routes.look_for_fields(turn.row.fact_type, turn.row.data)
         for knot in self.knots.values():
@@ -129,6 +133,8 @@ class Topology:
             unit = (self.world_knot if built.mode == "through_world" else local_knot)(built.id)
             for rule in built.rules:
                 self.routes.add_rule(rule)
+            if built.expiry:
+                self.deadlines.afters.append(built.expiry.after_ms)
         else:
             unit = (EmitDescriptor if isinstance(built, EmitSpec) else OperatorBind)(built.id)
         unit.spec = built

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from ...errors import Defect
 from ...limits import FREE_ECHOES, MAX_DEPTH, MAX_TUPLE_BYTES
 from ...rules import defects
+from ...rules.answers import INTENTIONS
 from ...rules.defects import Actor
 from ...rules.envelope import FACT, KNOT_READY
 from ...rules.faults import FAILED, Failure, Failures
@@ -93,14 +94,17 @@ class Turn:
     def emit_readiness(self, knot: Deriver, cause: Cause, understanding: Any) -> bool:
         return self.emit(knot, cause, KNOT_READY, {"knotId": knot.id, "understanding": share(understanding)})
 
-    def emit(self, unit: Deriver, cause: Cause, kind: str, payload: dict[str, Any]) -> bool:
+    def emit(self, unit: Deriver, cause: Cause, kind: str, payload: dict[str, Any], at: int | None = None) -> bool:
         """Add to the batch, on the key of the tuple in hand. Returns False, after a fault, if it is past a limit."""
         size, depth = measure(payload)
         if depth > MAX_DEPTH or not self._is_small_enough(size):
             ring = () if cause.account.was_echo else cause.account.stations
             unit.refuse(self, defects.oversized(depth > MAX_DEPTH, ring), depth > MAX_DEPTH)
             return False
-        self.batch.append((Row(kind, self.row.key, payload, size), cause))
+        row = Row(kind, self.row.key, payload, size)
+        if row.fact_type in INTENTIONS and at is None:
+            at = self.cells.time_on(row.key)  # for its answer, also after a resume
+        self.batch.append((row if at is None else row.stamped(at), cause))
         return True
 
     def _is_small_enough(self, payload_size: int) -> bool:

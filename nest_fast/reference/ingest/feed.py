@@ -8,18 +8,23 @@ from ..log.tape import Row
 
 
 class Feed:
-    def __init__(self, rows: list[Row]) -> None:
+    def __init__(self, rows: list[Row], only_times: bool = False) -> None:
         self._rows = deque(rows)
         self._held: dict[str | None, deque[Row]] = {}  # the facts that wait on each key that is held
         self._released: dict[str | None, deque[Row]] = {}  # and on each that was, in the order that they go
         self._waiting = 0
+        self._delayed: Row | None = None  # taken, but then a deadline came first
+        self._only_times = only_times  # its rows are not to be committed
 
     @property
     def remaining(self) -> int:
-        return len(self._rows) + self._waiting
+        return len(self._rows) + self._waiting + (self._delayed is not None)
 
     def hold(self, key: str | None) -> None:
         self._held.setdefault(_checked(key), self._released.pop(key, deque()))
+        if self._delayed is not None and self._delayed.key == key:
+            self._held[key].appendleft(self._delayed)
+            self._delayed, self._waiting = None, self._waiting + 1
 
     def release(self, key: str | None) -> None:
         if waiting := self._held.pop(_checked(key), None):
@@ -27,6 +32,9 @@ class Feed:
 
     def _take_next(self) -> Row | None:
         """The next fact that may go, if one may."""
+        if (delayed := self._delayed) is not None:
+            self._delayed = None
+            return delayed
         for key, waiting in self._released.items():
             if len(waiting) == 1:
                 del self._released[key]
