@@ -26,7 +26,7 @@ from .errors import Defect
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from .rules.cells import Layout
+    from .rules.cells import TableLayout
     from .rules.shapes import Shape
 
 Emission: TypeAlias = "Mapping[str, Any] | Record"
@@ -225,7 +225,7 @@ class Parser(Protocol):
     def parse(self, block: bytes | bytearray | memoryview) -> None:
         """Check whole lines, of which the last may lack its newline. Parsers may do this at once."""
 
-    def parse_rows(self, batch: pa.RecordBatch, layout: Layout) -> None:
+    def parse_rows(self, batch: pa.RecordBatch, layout: TableLayout) -> None:
         """As `parse`, for an Arrow batch of plain records. Its rows count as lines."""
 
     def commit(self) -> BlockReport:

@@ -45,7 +45,6 @@ from nest_fast import core_types, limits
 from nest_fast.rules import comparing, defects
 from nest_fast.rules.answers import miscorrelation, plain_reply
 from nest_fast.rules.conditions import Junction
-from nest_fast.rules.cells import Reading, row_line
 from nest_fast.rules.envelope import checked_emission, checked_integration, emissions_of
 from nest_fast.errors import UsageError
 from nest_fast.rules.lines import BadLine, Undeclared, parse_line, wrong_offset
@@ -59,7 +58,6 @@ from nest_fast.rules.numbers import LongDecimal
 from nest_fast.rules.faults import Failures, is_failure, unit_of
 from nest_fast.rules.processor_laps import ProcessorStations
 from nest_fast.rules.times import TIME_UNITS, parse_time, time_in
-from nest_fast.rules.shapes import EXACT_IN_FLOAT, MAX_MEMBERS, Seen, Shape, Storage
 from nest_fast.rules.values import TOO_LARGE, ArrayHandle, ObjectHandle, json_form, plain_value, read_exactly
 
 cdef int MAX_DEPTH = limits.MAX_DEPTH

@@ -10,6 +10,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..errors import UsageError
+from ..limits import MAX_COLUMNS
 from ..rules.shapes import Seen, Shape, Storage
 from .extra import library
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 PART_BYTES = 4 << 20  # of lines, for each batch
 PART_CELLS = 1 << 20  # so that a wide and sparse table has short batches
 PARTS_AHEAD = 8
-MAX_COLUMNS = 10_000
 
 Made = TypeVar("Made")
 

@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from ..core_types import LineFormat
 from ..errors import LogFormatError, UsageError
-from ..rules.cells import Layout, Reading, row_line
+from ..rules.cells import Reading, TableLayout, row_line
 from ..rules.values import quote
 from .extra import library
 from .rejects import Reject
@@ -32,7 +32,7 @@ class Table:
     kind = "a table"
     is_steady = True  # any thread may take from it, and never waits for long
     _batches: Iterator[pa.RecordBatch]
-    _layout: Layout
+    _layout: TableLayout
 
     def __init__(self, name: str, line_format: LineFormat) -> None:
         self.name, self.line_format = name, line_format
@@ -116,7 +116,7 @@ class ArrowTable(Table):
         time_field = ".".join(line_format.time_field or ())
         if time_field in names and str(schema.field(time_field).type).startswith("date"):
             self.line_format = line_format._replace(time_format=None)  # which is meant for other sources
-        self._layout = Layout(names, (Reading.BY_TYPE,) * len(names))
+        self._layout = TableLayout(names, (Reading.BY_TYPE,) * len(names))
         self._batches = (part for batch in batches for part in _parts_of(batch.select(kept)))
 
     def _open(self, source: Any) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:

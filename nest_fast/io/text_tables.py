@@ -13,7 +13,7 @@ from typing import IO, TYPE_CHECKING, Any
 from ..core_types import LineFormat
 from ..errors import LogFormatError
 from ..limits import MAX_ROW_BYTES
-from ..rules.cells import Layout, Reading, heading
+from ..rules.cells import Reading, TableLayout, heading
 from .extra import library
 from .rejects import Reject
 from .tables import BATCH_ROWS, Table, local_name, named_columns
@@ -136,7 +136,7 @@ class CsvTable(_TextTable):
             separator: str = self._database.execute(query, [local_name(sample)]).fetchall()[0][0]
         return separator, tuple(map(heading, next(_records(self._lines(number), separator), ())))
 
-    def _layout_of(self, header: tuple[str, ...], line_format: LineFormat) -> Layout:
+    def _layout_of(self, header: tuple[str, ...], line_format: LineFormat) -> TableLayout:
         names = tuple(name or f"column{index}" for index, name in enumerate(header))
         self._check_names(names)
         texts = [line_format.type_field, *line_format.key_fields]
@@ -145,7 +145,7 @@ class CsvTable(_TextTable):
         readings = {".".join(path): Reading.TEXT for path in texts if path}
         readings |= dict.fromkeys(line_format.text_fields, Reading.VERBATIM)
         by_column = tuple(readings.get(name, Reading.BY_LOOK) for name in names)
-        return Layout(names, by_column, header, line_format.decimal, self._separator == ";")
+        return TableLayout(names, by_column, header, line_format.decimal, self._separator == ";")
 
     def reject(self, batch: pa.RecordBatch, row: int, rows_before: int, cause: str) -> Reject:
         self._places = self._places or self._places_of_rows()

@@ -28,7 +28,7 @@ class Reading(IntEnum):
     BY_LOOK = 3  # likewise, but a number, a boolean or a timestamp is taken for one
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     """How the rows of one table become records."""
 
     names: tuple[str, ...]
@@ -63,7 +63,7 @@ _TIMESTAMP = re.compile(
 )
 
 
-def row_line(batch: pa.RecordBatch, row: int, layout: Layout, *, strict: bool = True) -> bytes | None:
+def row_line(batch: pa.RecordBatch, row: int, layout: TableLayout, *, strict: bool = True) -> bytes | None:
     """A row as a line of JSON, less its null cells; None for a row of CSV that is blank, or the header.
 
     A cell that stands for no JSON makes it a `BadLine`, or unless `strict` is left out.
@@ -93,7 +93,7 @@ def _string(text: str) -> str:
     return spell(text).decode()
 
 
-def _written(text: str, reading: Reading, layout: Layout) -> str:
+def _written(text: str, reading: Reading, layout: TableLayout) -> str:
     """The JSON of a cell of CSV."""
     if reading is not Reading.VERBATIM:
         text = text.strip(" ")
@@ -108,7 +108,7 @@ def _written(text: str, reading: Reading, layout: Layout) -> str:
     return _BOOLEANS.get(text) or _number(text, layout) or _string(_rfc3339(text))
 
 
-def _number(text: str, layout: Layout) -> str | None:
+def _number(text: str, layout: TableLayout) -> str | None:
     if layout.decimal:
         return _number_with(layout.decimal, text)
     pointed, with_comma = _number_with(".", text), _number_with(",", text)

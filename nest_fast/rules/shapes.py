@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pyarrow as pa
 
-MAX_MEMBERS = 1000  # an object with more names than this, over all rows, is a map and stays JSON text
 EXACT_IN_FLOAT = 1 << 53
 # The members of a publication, and the one that holds what was published. `emittedBy` may follow.
 WRAPPERS = {
@@ -32,7 +31,7 @@ class Seen(IntFlag):
     ARRAY = auto()
     EMPTY = auto()  # an object with no members
     OBJECT = auto()  # one with some
-    MAP = auto()  # more than `MAX_MEMBERS` names
+    MAP = auto()  # more than `MAX_COLUMN_MEMBERS` names
 
 
 class Storage(Enum):

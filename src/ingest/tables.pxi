@@ -2,12 +2,17 @@
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
 
-cdef int BY_TYPE = Reading.BY_TYPE, VERBATIM = Reading.VERBATIM, BY_LOOK = Reading.BY_LOOK
+
+cdef enum CellReading:  # `Reading` of rules/cells.py
+    BY_TYPE
+    VERBATIM
+    AS_TEXT
+    BY_LOOK
 
 
 cdef struct Column:
     Strip strip
-    int reading
+    CellReading reading
     size_t start  # of its cell in the parser's output
     size_t stop  # likewise; zero if the cell is null
 
@@ -144,6 +149,8 @@ cdef class RowReader:
         return depth + 2 <= MAX_DEPTH
 
     cdef int take_slowly(self, size_t row) except -1 with gil:
+        from nest_fast.rules.cells import row_line
+
         try:
             line = row_line(self.batch, row, self.layout)
         except BadLine as bad:

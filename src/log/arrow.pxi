@@ -1,10 +1,20 @@
 # Tuples to Arrow arrays. One walk finds their shape, and another fills its columns.
 
-cdef int SEEN_BOOLEAN = Seen.BOOLEAN, SEEN_FLOAT = Seen.FLOAT, SEEN_STRING = Seen.STRING, SEEN_ARRAY = Seen.ARRAY
-cdef int SEEN_INTEGER = Seen.INTEGER, SEEN_NEGATIVE = Seen.NEGATIVE, SEEN_WIDE = Seen.WIDE
-cdef int SEEN_UNSIGNED = Seen.UNSIGNED, SEEN_EMPTY = Seen.EMPTY, SEEN_OBJECT = Seen.OBJECT, SEEN_MAP = Seen.MAP
-cdef size_t MOST_NAMES = MAX_MEMBERS
-cdef uint64_t WIDEST_EXACT = EXACT_IN_FLOAT
+cdef enum SeenFlag:  # `shapes.Seen`
+    SEEN_BOOLEAN = 1 << 0
+    SEEN_INTEGER = 1 << 1
+    SEEN_NEGATIVE = 1 << 2
+    SEEN_WIDE = 1 << 3
+    SEEN_UNSIGNED = 1 << 4
+    SEEN_FLOAT = 1 << 5
+    SEEN_STRING = 1 << 6
+    SEEN_ARRAY = 1 << 7
+    SEEN_EMPTY = 1 << 8
+    SEEN_OBJECT = 1 << 9
+    SEEN_MAP = 1 << 10
+
+cdef object shapes = None  # rules/shapes.py, which a run without tables does not wait for
+cdef size_t MAX_COLUMN_MEMBERS = limits.MAX_COLUMN_MEMBERS
 cdef const Text* LACKS_MEMBER = word(b"lacks")
 
 
@@ -38,13 +48,14 @@ cdef class Branch:
         self.label = spelled_name + b":" + bytes(SLACK)
         self.name = Text(self.label, len(spelled_name) + 1, 0)
         self.seen, self.room, self.storage = shape.seen, shape.room, shape.storage
-        self.as_json, self.as_float = self.storage is Storage.JSON, self.storage is Storage.FLOAT64
+        self.as_json = self.storage is shapes.Storage.JSON
+        self.as_float = self.storage is shapes.Storage.FLOAT64
         self.members, self.letters = [], Buffer()
         for name, member in shape.members.items():
             spell_name(self.letters, name)
             self.adopt(Branch(member, self.letters.start[:self.letters.size]))
         if shape.seen & SEEN_ARRAY:
-            self.items = Branch(shape.items or Shape())
+            self.items = Branch(shape.items or shapes.Shape())
 
     cdef int adopt(self, Branch member) except -1:
         self.members.append(member)
@@ -53,11 +64,11 @@ cdef class Branch:
 
     cdef object shape(self):
         cdef Branch member
-        shape = Shape(Seen(self.seen))
-        if shape.storage is Storage.STRUCT:
+        shape = shapes.Shape(shapes.Seen(self.seen))
+        if shape.storage is shapes.Storage.STRUCT:
             for member in self.members:
                 shape.members[decode_string(member.name.start, member.name.size - 1)] = member.shape()
-        elif shape.storage is Storage.LIST:
+        elif shape.storage is shapes.Storage.LIST:
             shape.items = self.items.shape()
         return shape
 
@@ -90,7 +101,7 @@ cdef class Branch:
         self.seen |= SEEN_ARRAY
         if self.items is None:
             with gil:
-                self.items = Branch(Shape())
+                self.items = Branch(shapes.Shape())
         if at[1] == c']':
             return at + 2
         while at[0] != c']':
@@ -103,12 +114,12 @@ cdef class Branch:
         self.seen |= SEEN_OBJECT
         while at[0] != c'}' and not self.seen & SEEN_MAP:
             index = self.find(at + 1, end, index)
-            if index == MOST_NAMES:
+            if index == MAX_COLUMN_MEMBERS:
                 self.seen |= SEEN_MAP
                 break
             if index == self.member_at.size():
                 with gil:
-                    self.adopt(Branch(Shape(), at[1:skip_string(at + 1) - at]))
+                    self.adopt(Branch(shapes.Shape(), at[1:skip_string(at + 1) - at]))
             at += 1 + (<Branch>self.member_at[index]).name.size
             at = (<Branch>self.member_at[index]).widen(at, end)
             index += 1
@@ -189,7 +200,7 @@ cdef class Branch:
 
     cdef object array(self, pyarrow, arrow_type, size_t length):
         """Copy the cells out, so that their memory serves the next batch."""
-        if self.storage is Storage.NULL:
+        if self.storage is shapes.Storage.NULL:
             return pyarrow.nulls(length)
         cdef size_t index, count = self.cells.size()
         cdef uint8_t* bitmap
@@ -201,23 +212,23 @@ cdef class Branch:
             del buffers[0]
             for index in range(count):
                 bitmap[self.cells[index].slot >> 3] |= 1 << (self.cells[index].slot & 7)
-        if self.storage is Storage.STRUCT:
+        if self.storage is shapes.Storage.STRUCT:
             children = [
                 (<Branch>self.members[index]).array(pyarrow, arrow_type[index].type, length)
                 for index in range(self.member_at.size())
             ]
-        elif self.storage is Storage.BOOLEAN:
+        elif self.storage is shapes.Storage.BOOLEAN:
             bitmap = <uint8_t*>add_buffer(pyarrow, buffers, NULL, (length + 7) // 8)
             for index in range(count):
                 bitmap[self.cells[index].slot >> 3] |= self.cells[index].bits << (self.cells[index].slot & 7)
-        elif self.storage in (Storage.STRING, Storage.JSON, Storage.LIST):
+        elif self.storage in (shapes.Storage.STRING, shapes.Storage.JSON, shapes.Storage.LIST):
             ends = <int32_t*>add_buffer(pyarrow, buffers, NULL, 4 * length + 4)
             for index in range(count):
                 ends[self.cells[index].slot + 1] = self.cells[index].bits
             if count < length:
                 for index in range(length):
                     ends[index + 1] = max(ends[index], ends[index + 1])
-            if self.storage is Storage.LIST:
+            if self.storage is shapes.Storage.LIST:
                 children = [self.items.array(pyarrow, arrow_type.value_type, self.item_count)]
             else:
                 add_buffer(pyarrow, buffers, self.letters.start, self.letters.size)
@@ -255,7 +266,7 @@ cdef inline const char* classify(const char* at, int* seen, uint64_t* bits) noex
             seen[0] = SEEN_FLOAT
             return end + value_at(end).size
         bits[0] = parse_digits(at + negative, end)
-        seen[0] = SEEN_INTEGER | (SEEN_WIDE if bits[0] > WIDEST_EXACT else 0)
+        seen[0] = SEEN_INTEGER | (SEEN_WIDE if bits[0] > 1ULL << 53 else 0)
         seen[0] |= SEEN_NEGATIVE if negative else SEEN_UNSIGNED if bits[0] >> 63 else 0
         bits[0] = -bits[0] if negative else bits[0]
         return end
@@ -336,6 +347,9 @@ cdef class Tabulator:
     cdef Buffer spelled
 
     def __cinit__(self, shape):
+        global shapes
+        from nest_fast.rules import shapes
+
         self.given_shape, self.root, self.spelled = shape, Branch(shape), Buffer()
         self.key, self.offset, self.at, self.fact_type, self.data = self.root.members
 

@@ -14,7 +14,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from nest_fast import _core
 from nest_fast.io import tables
 from tests.tables.cells import spelled_cells
 
@@ -101,7 +100,7 @@ def test_each_type_gives_its_json_whole_and_sliced(read, column, spelled):
 @by_type(NATIVE)
 @pytest.mark.parametrize("core_name", ["compiled"])
 def test_ordinary_types_make_no_python_object_for_a_row(read, monkeypatch, column, spelled):
-    monkeypatch.delattr(_core, "row_line")
+    monkeypatch.delattr("nest_fast.rules.cells.row_line")
     assert spelled_cells(read(table_of(column))) == spelled
 
 

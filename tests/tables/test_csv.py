@@ -10,7 +10,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nest_fast import _core
 from nest_fast.io.zstd import zstd
 from tests.tables.cells import spelled_cells
 
@@ -107,7 +106,7 @@ def test_a_cell_is_read_by_its_own_look(read, saved, separator):
 @pytest.mark.parametrize("core_name", ["compiled"])
 def test_ordinary_cells_make_no_python_object_for_a_row(read, saved, monkeypatch):
     slow_rows = []
-    monkeypatch.setattr(_core, "row_line", lambda batch, row, layout: slow_rows.append(row))
+    monkeypatch.setattr("nest_fast.rules.cells.row_line", lambda batch, row, layout: slow_rows.append(row))
     cells = ORDINARY | {"12,5": "12.5", "0,125": "0.125"}
     assert spelled_cells(read(saved(csv_of(cells, ";")))) == list(cells.values())
     assert slow_rows == [0]  # the header

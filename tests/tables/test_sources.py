@@ -170,7 +170,8 @@ def test_five_gigabytes_out_of_time_order_run_and_resume_in_one(tmp_path):
     flights, rows = 1_000_000, 15_000_000
     duckdb.execute(f"""copy (
         select ['flight.scheduled', 'flight.departed', 'flight.arrived'][n // {flights} % 3 + 1] as e,
-            n % {flights} as k, make_timestamp(n * 1000) as t, n // {3 * flights} as leg, repeat(md5(n::varchar), 9) as note
+            n % {flights} as k, make_timestamp(n * 1000) as t, n // {3 * flights} as leg,
+            repeat(md5(n::varchar), 9) as note
         from (select range * 7654321 % {rows} as n from range({rows}))) to '{tmp_path}/t.csv'""")
     assert (tmp_path / "t.csv").stat().st_size > 5e9
     for _ in "run", "resume":

@@ -16,7 +16,7 @@ from .tables import line_of_row
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from ...rules.cells import Layout
+    from ...rules.cells import TableLayout
 
 
 class Loader:
@@ -54,7 +54,7 @@ class Parser:
         """Take whole lines, of which the last may lack its newline."""
         self._lines = bytes(block).split(b"\n")
 
-    def parse_rows(self, batch: pa.RecordBatch, layout: Layout) -> None:
+    def parse_rows(self, batch: pa.RecordBatch, layout: TableLayout) -> None:
         """As `parse`, for an Arrow batch of plain records."""
         self._lines = [*(line_of_row(batch, row, layout) for row in range(len(batch))), b""]
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ...rules.cells import Layout, row_line
+from ...rules.cells import TableLayout, row_line
 from ...rules.lines import BadLine
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
-def line_of_row(batch: pa.RecordBatch, row: int, layout: Layout) -> bytes | BadLine:
+def line_of_row(batch: pa.RecordBatch, row: int, layout: TableLayout) -> bytes | BadLine:
     try:
         return row_line(batch, row, layout) or b""
     except BadLine as bad:

@@ -6,7 +6,8 @@ from copy import deepcopy
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
-from ...rules.shapes import EXACT_IN_FLOAT, MAX_MEMBERS, WRAPPERS, Seen, Shape, Storage
+from ...limits import MAX_COLUMN_MEMBERS
+from ...rules.shapes import EXACT_IN_FLOAT, WRAPPERS, Seen, Shape, Storage
 from ...rules.values import plain_value, spell
 
 if TYPE_CHECKING:
@@ -72,7 +73,7 @@ def _widen(shape: Shape, value: Any) -> None:
     elif type(value) is dict:
         for name, member in value.items():
             _widen(shape.members.setdefault(name, Shape()), member)
-        if len(shape.members) > MAX_MEMBERS:
+        if len(shape.members) > MAX_COLUMN_MEMBERS:
             shape.seen |= Seen.MAP
 
 
