@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn
 
@@ -38,6 +39,7 @@ class Store:
         self.identity = sidecar.identity
         self.acknowledged = tuples  # written, and synced unless that is left to the system
         self.failure: Defect | None = None
+        self.sync_seconds = 0.0  # spent waiting for the disk to acknowledge
         self._ending: str | None = None  # in words: an exception would keep its frames, and so the lock, alive
         self._files = files
         self._engine = engine
@@ -110,7 +112,9 @@ class Store:
             self._fail(error)
         if self._sync:
             try:
+                began = time.monotonic()
                 sync_file(self._descriptor)
+                self.sync_seconds += time.monotonic() - began
             except OSError as error:
                 # The system may now show lines that the disk never got, and a second sync would not say so.
                 self._written, self._written_bytes = self.acknowledged, self._acknowledged_bytes

@@ -1,0 +1,58 @@
+"""What `run`, and each shard of a batch, does to its machine, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ..errors import Defect, UsageError
+from ..rules.messages import suggestion
+from .faults import reported
+from .feeding import MOST_FAULTS
+
+if TYPE_CHECKING:
+    from ..authoring.pipeline import Pipeline
+    from ..protocol import Emission, Facts
+    from .feeding import FeedProgress
+    from .machine import Machine
+    from .membrane import Unanswered
+
+
+def check_results(pipeline: Pipeline, fact_types: Iterable[str]) -> None:
+    for each in fact_types:
+        if each not in pipeline.fact_types:
+            hint = suggestion(each, pipeline.fact_types)
+            raise UsageError(f"there can be no results of type {each!r}: nothing in {pipeline.id!r} writes it{hint}")
+
+
+def feed_in_order(
+    machine: Machine,
+    values: Sequence[Emission],
+    facts: Facts,
+    unanswered: Unanswered | None = None,
+    progress: FeedProgress | None = None,
+    begin: Callable[[], None] = lambda: None,
+) -> list[Defect]:
+    """Settle what the log left open, call `begin`, settle the values together, and feed the facts in time order.
+
+    Returns the faults on single keys, which stop nothing unless they are very many.
+    """
+    steps: list[Callable[[], object]] = [
+        partial(machine.decide, unanswered),
+        machine.settle,
+        begin,
+        partial(machine.settle, values),
+        partial(machine.feed, facts.in_time_order(), progress),
+    ]
+    faults = list(machine.recovery.faults) if machine.recovery else []
+    for step in steps:
+        try:
+            step()
+        except Defect as error:
+            if not 0 < len(error.faults) < MOST_FAULTS or error.offset != error.faults[0].offset:
+                if faults:
+                    error.add_note(f"Earlier: {reported(faults)}")
+                raise
+            faults += error.faults
+    return faults
