@@ -40,7 +40,24 @@ def is_table(source: object) -> bool:
 def is_plain_lines(path: str, line_format: LineFormat) -> bool:
     """Whether a regular file is uncompressed JSON Lines, which can be cut into spans."""
     with Blocks(path) as blocks:
-        return _content_of(blocks, line_format) is Content.LINES and not blocks.packing
+        return (
+            _content_of(blocks, line_format) is Content.LINES and not blocks.packing and not is_log(blocks, line_format)
+        )
+
+
+def is_log(blocks: Blocks, line_format: LineFormat) -> bool:
+    """Whether lines that were expected to be emissions begin as a log does: with the tuple at offset 0."""
+    if line_format.type_field is not None or line_format.fact_type is not None:
+        return False
+    first, ended, _ = blocks.head().lstrip().partition(b"\n")
+    if not re.search(rb'"offset"\s*:\s*0', first):
+        return not ended and bool(re.match(rb'\{\s*"kind"\s*:\s*"sys\.', first))  # its offset is further on
+    import json
+
+    try:
+        return bool(json.loads(first).get("offset") == 0)
+    except (ValueError, AttributeError, RecursionError):
+        return False
 
 
 @contextmanager

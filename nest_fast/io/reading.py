@@ -8,14 +8,16 @@ import threading
 from abc import ABC, abstractmethod
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, cast
 
 from ..core_types import BlockReport, LineFault, LineFormat
 from ..errors import LogFormatError
 from ..rules.lines import is_too_deep_to_decode
 from .blocks import BLOCK_BYTES, Blocks, Source, Span, Unreadable
-from .formats import is_table, opened
+from .formats import is_log, is_table, opened
+from .own_inputs import InputLines
 from .rejects import Reject, Rejects, taking
 from .threads import start_helper
 
@@ -43,11 +45,15 @@ def read_log(core: Core, path: Source, *, scratch: str | None = None, length: in
 
 def load_log(core: Core, path: Source, *, scratch: str | None = None, faults: list[LineFault] | None = None) -> Log:
     """As `read_log`; but given `faults`, add each bad line to it, counted from 1, and read on."""
+    with Blocks(path) as blocks:
+        return _log_in(core, blocks, scratch, faults)
+
+
+def _log_in(core: Core, blocks: Blocks, scratch: str | None = None, faults: list[LineFault] | None = None) -> Log:
     line_format = LineFormat(stamped=True)
     loader = core.Loader(line_format, scratch or default_scratch(), faults is not None)
-    with Blocks(path) as blocks:
-        reading = _LineReading(blocks, line_format, faults=faults)
-        reading.pour(loader)
+    reading = _LineReading(blocks, line_format, faults=faults)
+    reading.pour(loader)
     return loader.log(reading.torn_tail)
 
 
@@ -67,7 +73,7 @@ def read_facts(
     with taking(rejects) as reject:
         for source, own_format in formatted(sources, line_format):
             start = loader.stop
-            with opened(source, own_format, default_scratch()) as rows:
+            with _rows_of(core, source, own_format) as rows:
                 _reading_of(rows, own_format, reject).pour(loader)
             if counts is not None:
                 counts.append((rows.name, loader.stop - start))
@@ -82,7 +88,7 @@ def read_pieces(
     loader, room = new_loader(), piece_bytes
     with taking(rejects) as reject:
         for source, own_format in formatted(sources, line_format):
-            with opened(source, own_format, default_scratch()) as rows:
+            with _rows_of(core, source, own_format) as rows:
                 reading = _reading_of(rows, own_format, reject)
                 while not reading.ended:
                     room -= reading.pour(loader, room)
@@ -106,6 +112,16 @@ def default_scratch() -> str:
     """A folder for what outgrows private memory. /tmp comes last, because it often is memory."""
     folders = (os.environ.get("TMPDIR"), "/var/tmp")
     return next((folder for folder in folders if folder and os.access(folder, os.W_OK | os.X_OK)), "/tmp")
+
+
+@contextmanager
+def _rows_of(core: Core, source: Source, line_format: LineFormat) -> Iterator[Blocks | Table]:
+    """A stored log stands for the facts that it was fed."""
+    with opened(source, line_format, default_scratch()) as rows:
+        if isinstance(rows, Blocks) and not isinstance(source, Span) and is_log(rows, line_format):
+            lines = InputLines(core, _log_in(core, rows), line_format.declared, f"the inputs of {rows.name}")
+            rows = Blocks(cast("IO[bytes]", lines))
+        yield rows
 
 
 def _reading_of(rows: Blocks | Table, line_format: LineFormat, reject: Callable[[Reject], object] | None) -> _Reading:
