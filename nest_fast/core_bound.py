@@ -9,14 +9,17 @@ from .limits import DEFAULT_LOOP_LIMIT
 from .readings import DIGEST_KEYS, GROWTH_KEYS, SUMMARY_ENTRIES
 
 if TYPE_CHECKING:
-    from collections.abc import Collection, Iterable, Mapping
+    from collections.abc import Collection, Mapping
     from concurrent.futures import Executor
     from types import EllipsisType
 
     from .authoring.pipeline import Pipeline
     from .batch.job import Controllers
     from .batch.report import BatchReport, Progress
+    from .batch.results import ResultsOut
     from .io.blocks import Source
+    from .io.reading import Sources
+    from .io.rejects import Rejects
     from .protocol import Core, Integrator, Log, Strategy, StrPath
     from .readings.digest import Digest
     from .readings.growth import Growth
@@ -99,7 +102,7 @@ class CoreBound:
     def run_batch(
         cls,
         pipeline: Pipeline,
-        facts: Source | Iterable[Source],
+        facts: Sources | Mapping[str, Sources],
         out: StrPath,
         *,
         shards: int | None = None,
@@ -108,19 +111,24 @@ class CoreBound:
         workers: int | None = None,
         controllers: Controllers = (),
         integrator: Integrator | None = None,
-        type_field: str | None = None,
-        key_field: str | None = None,
-        skip_undeclared: bool = False,
+        resume: bool = False,
+        skip: int | None = None,
+        rejects: Rejects | None = None,
         results: str | Collection[str] = (),
-        unanswered: Unanswered = "keep",
+        results_out: ResultsOut | None = None,
+        results_new: bool = False,
+        sync: bool = True,
+        unanswered: Unanswered | None = None,
         loop_limit: int = DEFAULT_LOOP_LIMIT,
         progress: Progress | None = None,
+        **fields: Any,
     ) -> BatchReport:
         """Split facts by key over independent machines, each with its own log in the folder `out`.
 
         The work goes to `executor`, or else to `workers` local processes. `controllers` is a list that
         pickles, or a function that makes one. If a shard fails, the others finish, and then a `BatchError`
-        names it. Calling again finishes only what is missing.
+        names it. Calling again finishes only what is missing, and `resume` adds new sources to the folder.
+        `facts` and the `fields` that describe them are as for `Pipeline.read_facts`.
         """
         from .authoring.pipeline import Pipeline
         from .batch.coordinator import run_batch
@@ -131,12 +139,27 @@ class CoreBound:
         job = Job(
             machine=sys.modules[cls.namespace].Machine,
             pipeline=pipeline,
-            line_format=pipeline.line_format(type_field, key_field, skip_undeclared),
+            rejects=rejects is not None,
             per_key=per_key or pipeline.has_unfold,
             controllers=controllers if callable(controllers) else tuple(controllers),
             integrator=integrator,
             loop_limit=loop_limit,
+            sync=sync,
             results=sorted({results} if isinstance(results, str) else set(results)),
+            results_new=results_new,
             unanswered=unanswered,
         )
-        return run_batch(job, facts, out, shards=shards, executor=executor, workers=workers, progress=progress)
+        sources = pipeline.formatted(facts, **fields)
+        return run_batch(
+            job,
+            sources,
+            out,
+            shards=shards,
+            resume=resume,
+            skip=skip,
+            rejects=rejects,
+            results_out=results_out,
+            executor=executor,
+            workers=workers,
+            progress=progress,
+        )

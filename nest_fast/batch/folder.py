@@ -1,22 +1,24 @@
-"""The folder of a batch: the manifest that ties it to one input, and the notes of finished shards."""
+"""The folder of a batch: the manifest that ties it to one pipeline and layout, and the notes of its shards."""
 
 from __future__ import annotations
 
 import errno
 import json
+import math
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import UsageError
-from ..io.files import lock, replacing, write_all
-from ..readings.summary import Summary
+from ..io.files import replacing, write_all
+from ..io.locks import close_locked, open_locked
 from .report import ShardReport
 
-FORMAT = "nest-fast batch 1"
+FORMAT = "nest-fast batch 2"
+UNRECORDED_FORMAT = "nest-fast batch 1"  # tied to one input, and with no record of sources
 ELSEWHERE = "choose another folder, or remove this one"
 
 
@@ -24,11 +26,26 @@ def shard_name(shard: int) -> str:
     return f"shard-{shard:04}.jsonl"
 
 
+class Note(NamedTuple):
+    """How a shard's task last ended. The logs have their own records, so a note only saves work."""
+
+    names: list[str]  # of its logs
+    pieces: list[str]  # of sources, that they hold whole
+    call: str | None = None  # the name of that batch's spool
+    report: ShardReport | None = None
+    results: list[str] | None = None  # the types in its results file
+    round: int | None = None  # if that has the results of only one round
+
+
 class BatchFolder(NamedTuple):
     path: Path  # absolute, and the same on every worker
 
     @property
-    def manifest(self) -> Path:
+    def sources(self) -> Path:
+        return self.path / "manifest.sources"
+
+    @property
+    def _manifest(self) -> Path:
         return self.path / "manifest.json"
 
     @property
@@ -42,104 +59,101 @@ class BatchFolder(NamedTuple):
             raise NotADirectoryError(errno.ENOTDIR, "is a file, and a batch needs a folder", str(self.path))
         new = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
         self._private.mkdir(parents=True, exist_ok=True)
-        with open(self._private / "lock", "ab") as latch:
+        with ExitStack() as stack:
             try:
-                lock(latch.fileno(), str(self.path))
+                stack.enter_context(self._latch("lock", 0))
             except UsageError:
                 raise UsageError(f"another batch is running in {self.path}") from None
             try:
-                self._clear_leftovers()
+                self.clear_leftovers()
                 # Its name is new, so that a task left over from an earlier call cannot write into it.
                 spool = self._private / f"spool-{os.urandom(8).hex()}"
                 spool.mkdir()
                 yield spool
             finally:
-                self._clear_leftovers()
-                if os.listdir(self._private) == ["lock"] and not self.manifest.exists():
+                self.clear_leftovers()
+                if os.listdir(self._private) == ["lock"] and not self._manifest.exists():
                     with suppress(OSError):
                         shutil.rmtree(self._private)
                         for folder in new:
                             folder.rmdir()
 
-    def check(self, ties: dict[str, Any]) -> None:
-        """Refuse a folder that holds anything but this batch, as far as `ties` describe it."""
-        if not self.manifest.exists():
+    def turn(self, shard: int) -> AbstractContextManager[None]:
+        """Wait until no other task is running the shard."""
+        return self._latch(f"lock-{shard:04}", math.inf)
+
+    def manifest(self) -> dict[str, Any]:
+        """Its members; none if the folder holds no batch yet. One that holds anything else is refused."""
+        if not self._manifest.exists():
             for stray in (*self.path.glob("*.jsonl"), *self.path.glob("results/shard-*.jsonl")):
                 raise UsageError(f"{self.path} holds {stray.name} but no batch's manifest; {ELSEWHERE}")
-            return
-        held = _read(self.manifest)
-        if held.get("format") != FORMAT:
-            raise UsageError(f"{self.manifest} is not the manifest of a batch of this version; {ELSEWHERE}")
-        other_input = f"another input ({held.get('facts')} facts from {held.get('files')})"
+            return {}
+        held = _read(self._manifest)
+        if held.get("format") not in (FORMAT, UNRECORDED_FORMAT):
+            raise UsageError(f"{self._manifest} is not the manifest of a batch of this version; {ELSEWHERE}")
+        return held
+
+    def check(self, held: dict[str, Any], ties: dict[str, Any]) -> None:
+        """Refuse a manifest that differs in any of `ties`."""
         differences = {
             "pipeline": f"another pipeline, or another version of it ({held.get('pipeline_id')!r})",
             "per_key": "a log for each key" if held.get("per_key") else "shards, not a log for each key",
-            "shards": other_input
-            if held.get("per_key")
-            else f"a shard count of {held.get('shards')}, not {ties['shards']}, or another input",
-            "input": other_input,
+            "shards": f"a shard count of {held.get('shards')}, not {ties['shards']}",
         }
         for name, value in ties.items():
-            if held.get(name) != value:
+            if held and held.get(name) != value:
                 raise UsageError(f"{self.path} holds a batch with {differences[name]}; {ELSEWHERE}")
 
-    def tie(self, ties: dict[str, Any], notes: dict[str, Any]) -> None:
-        """Check the manifest, and write it durably before any log exists. `notes` may change from call to call."""
-        self.check(ties)
-        manifest = {"format": FORMAT, **ties, **notes}
-        if manifest != _read(self.manifest):
-            with self._replacing(self.manifest) as descriptor:
-                write_all(descriptor, json.dumps(manifest, indent=2).encode() + b"\n")
+    def write_manifest(self, members: dict[str, Any]) -> None:
+        members = {"format": FORMAT, **members}
+        if members != _read(self._manifest):
+            with self._replacing(self._manifest) as descriptor:
+                write_all(descriptor, json.dumps(members, indent=2).encode() + b"\n")
 
-    def result_types(self) -> list[str]:
-        """Those that were last asked for."""
-        return list(_read(self.manifest).get("results", ()))
-
-    def reopen(self, shard: int) -> None:
-        """Drop what describes the shard's logs, since they are about to change."""
-        self._note(shard).unlink(missing_ok=True)
-        self._results(shard).unlink(missing_ok=True)
-
-    def new_results(self, shard: int) -> AbstractContextManager[int]:
-        self._results(shard).parent.mkdir(exist_ok=True)
-        return self._replacing(self._results(shard))
-
-    def mark_done(self, shard: int, report: ShardReport, results: list[str]) -> None:
-        note = {
-            "logs": report.logs,
-            "summary": report.summary._asdict(),
-            "fact_types": report.fact_types,
-            "results": results,
-        }
-        with self._replacing(self._note(shard)) as descriptor:
-            write_all(descriptor, json.dumps(note).encode())
-
-    def done(self, shard: int, results: list[str]) -> ShardReport | None:
-        """What the shard's note says, if its files are still as it says. Without one, a shard is resumed."""
-        note = _read(self._note(shard))
-        try:
-            if any((self.path / name).stat().st_size != size for name, size in note["logs"].items()):
-                return None
-            if results and not (results == note["results"] and self._results(shard).exists()):
-                return None
-            return ShardReport(note["logs"], Summary(**note["summary"]), note["fact_types"], [], {})
-        except (KeyError, TypeError, FileNotFoundError):
-            return None
-
-    def _note(self, shard: int) -> Path:
-        return self._private / f"done-{shard:04}.json"
-
-    def _results(self, shard: int) -> Path:
+    def results(self, shard: int) -> Path:
         return self.path / "results" / shard_name(shard)
 
-    def _replacing(self, path: Path) -> AbstractContextManager[int]:
-        return replacing(str(path), draft=str(self._private / f"draft-{os.urandom(8).hex()}"))
+    def new_results(self, shard: int) -> AbstractContextManager[int]:
+        self.results(shard).parent.mkdir(exist_ok=True)
+        return self._replacing(self.results(shard))
 
-    def _clear_leftovers(self) -> None:
+    def note(self, shard: int) -> Note:
+        members = _read(self._note(shard))
+        note = Note(list(members.get("names", members.get("logs", ()))), members.get("pieces", []))
+        with suppress(KeyError, TypeError):  # a report that another version wrote is made again
+            return Note(**members)._replace(report=ShardReport.from_json(members["report"]))
+        return note
+
+    def write_note(self, shard: int, note: Note) -> None:
+        members = note._asdict() | {"report": note.report and note.report.to_json()}
+        with self._replacing(self._note(shard)) as descriptor:
+            write_all(descriptor, json.dumps(members).encode())
+
+    def is_as_noted(self, report: ShardReport) -> bool:
+        try:
+            return all((self.path / name).stat().st_size == size for name, (size, _) in report.logs.items())
+        except FileNotFoundError:
+            return False
+
+    def clear_leftovers(self) -> None:
         for spool in self._private.glob("spool-*"):
             shutil.rmtree(spool, ignore_errors=True)
         for draft in self._private.glob("draft-*"):
             draft.unlink(missing_ok=True)
+
+    def _note(self, shard: int) -> Path:
+        return self._private / f"done-{shard:04}.json"
+
+    @contextmanager
+    def _latch(self, name: str, wait: float) -> Iterator[None]:
+        descriptor = open_locked(str(self._private / name), os.O_WRONLY | os.O_CREAT, wait=wait)
+        try:
+            yield
+        finally:
+            close_locked(descriptor)
+
+    def _replacing(self, path: Path) -> AbstractContextManager[int]:
+        return replacing(str(path), draft=str(self._private / f"draft-{os.urandom(8).hex()}"))
 
 
 def _read(path: Path) -> dict[str, Any]:

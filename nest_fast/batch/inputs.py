@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from ..core_types import LineFormat
 from ..io.blocks import Blocks, Source, Span, is_gzip, spans
-from ..io.reading import each_source
+from ..io.formats import is_plain_lines, is_table
+from ..io.reading import Formatted, read_pieces
+from ..io.rejects import Rejects
+from ..io.writing import write_lines
+
+if TYPE_CHECKING:
+    from ..protocol import Core
 
 MAX_SHARDS = 10_000
 SHARD_BYTES = 64 << 20  # of input for each shard, by default
 MIN_KEY_GROUPS = 16  # a small per-key batch may still be slow, if its controllers are
-GZIP_RATIO = 10  # assumed; a gzip file does not reliably state the size of its content
+PACKED_RATIO = 10  # assumed; a compressed file does not reliably state the size of its content
 
-# The manifest's digest is taken part by part, so a change to these two is a change of its format.
 MIN_PART_BYTES = 16 << 20
 MOST_PARTS = 64  # roughly; each part writes a file for each shard
 
@@ -24,21 +31,52 @@ MOST_PARTS = 64  # roughly; each part writes a file for each shard
 class InputFile(NamedTuple):
     path: str  # absolute
     name: str  # as the user knows it
-    size: int  # of its lines, estimated if it is gzipped
+    size: int  # of its lines, estimated if it is compressed
+    line_format: LineFormat
+    is_plain_lines: bool  # and so can be cut
+    skipped: dict[str, int]  # undeclared types that are left out of the file already
 
 
-def gather(sources: Source | Iterable[Source], spool: Path) -> list[InputFile]:
-    """Name each source's file. What can be read only once, as a pipe, is first copied into `spool`."""
+class Cutting(NamedTuple):
+    """A source, or some of its lines."""
+
+    source: int
+    lines: Span | str
+    line_format: LineFormat
+
+
+def gather(core: Core, sources: Sequence[Formatted], spool: Path, reject: Rejects | None) -> list[InputFile]:
+    """Name each source's file. What can be read only once or only here, as a pipe or a dataframe, goes into `spool`."""
     inputs = []
-    for number, source in enumerate(each_source(sources)):
-        with Blocks(source) as blocks:
-            path = os.path.realpath(source) if isinstance(source, str | os.PathLike) and source != "-" else ""
-            if not os.path.isfile(path):
-                path = str(spool / f"input-{number}")
-                with open(path, "wb") as copy:
-                    shutil.copyfileobj(blocks.file, copy)
-        inputs.append(InputFile(path, blocks.name, os.path.getsize(path) * (GZIP_RATIO if is_gzip(path) else 1)))
+    for number, (source, line_format) in enumerate(sources):
+        skipped = Counter[str]()
+        if is_table(source):
+            path, name = str(spool / f"input-{number}.jsonl"), f"the {type(source).__name__}"
+            with open(path, "wb") as copy:
+                for piece in read_pieces(core, [source], line_format, MIN_PART_BYTES, rejects=reject):
+                    skipped.update(piece.skipped)
+                    write_lines(piece, copy.fileno())
+            line_format = LineFormat()
+        else:
+            path, name = _file_of(source, spool / f"input-{number}")
+        plain = is_plain_lines(path, line_format)
+        with open(path, "rb") as file:
+            packed = is_gzip(path) or file.read(4) == b"PAR1"
+        size = os.path.getsize(path) * (PACKED_RATIO if packed else 1)
+        inputs.append(InputFile(path, name, size, line_format, plain, dict(skipped)))
     return inputs
+
+
+def _file_of(source: Source, spare: Path) -> tuple[str, str]:
+    """A path and a name. The path keeps the name's ending, which may be what tells its content."""
+    with Blocks(source) as blocks:
+        real = os.path.realpath(source) if isinstance(source, str | os.PathLike) and source != "-" else ""
+        suffix = "".join(Path(blocks.name).suffixes[-2:])
+        if os.path.isfile(real) and real.endswith(suffix):
+            return real, blocks.name
+        with open(path := f"{spare}{suffix}", "wb") as copy:
+            shutil.copyfileobj(blocks.file, copy)
+        return path, blocks.name
 
 
 def default_shards(inputs: Sequence[InputFile], per_key: bool) -> int:
@@ -50,17 +88,17 @@ def default_shards(inputs: Sequence[InputFile], per_key: bool) -> int:
     return shards
 
 
-def cut(inputs: Sequence[InputFile]) -> list[list[Span | str]]:
+def cut(inputs: Sequence[InputFile]) -> list[list[Cutting]]:
     """Consecutive parts of like size: a large file is cut at line ends, and small files go together."""
     part_bytes = max(MIN_PART_BYTES, sum(each.size for each in inputs) // MOST_PARTS)
-    parts: list[list[Span | str]] = []
+    parts: list[list[Cutting]] = []
     room = 0
-    for each in inputs:
+    for number, each in enumerate(inputs):
         whole: list[Span | str] = [each.path]
-        for piece in whole if is_gzip(each.path) else spans(each.path, part_bytes):
+        for piece in spans(each.path, part_bytes) if each.is_plain_lines else whole:
             if room <= 0:
                 parts.append([])
                 room = part_bytes
-            parts[-1].append(piece)
+            parts[-1].append(Cutting(number, piece, each.line_format))
             room -= piece.stop - piece.start if isinstance(piece, Span) else each.size
     return parts

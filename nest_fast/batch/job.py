@@ -8,12 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
     from ..controllers.protocol import Controller
-    from ..core_types import LineFormat
     from ..protocol import Integrator
     from ..runtime.machine import Machine
     from ..runtime.membrane import Unanswered
-
-PIECE_BYTES = 16 << 20  # of lines, held by a worker at one time
 
 Controllers = Sequence["Controller"] | Callable[[], Sequence["Controller"]]
 
@@ -21,10 +18,12 @@ Controllers = Sequence["Controller"] | Callable[[], Sequence["Controller"]]
 class Job(NamedTuple):
     machine: type[Machine]
     pipeline: Pipeline
-    line_format: LineFormat
+    rejects: bool  # a bad line is handed back, and stops nothing
     per_key: bool
     controllers: Controllers
     integrator: Integrator | None
     loop_limit: int
+    sync: bool
     results: list[str]  # fact types to write beside the logs
-    unanswered: Unanswered
+    results_new: bool  # only those that no earlier batch has delivered
+    unanswered: Unanswered | None

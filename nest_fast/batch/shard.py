@@ -1,101 +1,155 @@
-"""The second task of a batch: run one shard's facts, on one machine or on one for each key."""
+"""The second task of a batch: run one shard's facts, on one machine or on one for each key.
+
+A cluster may run it again at any time: after it has ended, while it runs, or after the batch has returned.
+"""
 
 from __future__ import annotations
 
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..core_types import LineFormat
 from ..errors import Defect, NestError
-from ..io.reading import read_facts, read_pieces
+from ..io.own_inputs import own_inputs
+from ..io.reading import read_facts, read_log
 from ..io.writing import write_lines
 from ..readings.summary import combine, summarize_live
+from ..store.files import Files
+from ..store.fingerprints import fingerprints_of
+from ..store.journal import Journal
 from ..store.names import log_name
-from .folder import BatchFolder, shard_name
-from .history import fed_facts, same_facts
-from .job import PIECE_BYTES, Job
+from ..store.receipts import Receipts
+from ..store.sources import Piece
+from .folder import BatchFolder, Note, shard_name
+from .job import Job
 from .report import ShardReport, reason_of
+from .split import Portion
 
 if TYPE_CHECKING:
     from ..protocol import Facts
     from ..runtime.machine import Machine
 
 
-def run_shard(job: Job, folder: BatchFolder, shard: int, shares: Sequence[Path], expected: int) -> ShardReport:
+class Order(NamedTuple):
+    """What one call of a batch asks of one shard."""
+
+    shard: int
+    spool: Path  # which lasts as long as the call, and so stands for it
+    round: int  # of results
+    pieces: list[tuple[Piece, list[Portion]]]  # of the sources, each with the shard's portions of it
+    may_lack_records: bool  # the folder is from before logs had a record of sources
+
+
+class _History(NamedTuple):
+    facts: Facts
+    pieces: list[Piece]
+
+
+def run_shard(job: Job, folder: BatchFolder, order: Order) -> ShardReport:
     """Finish the shard's logs from wherever they stand. A machine that fails spoils no other."""
-    logs, summaries, resumed, failed = {}, [], [], {}
-    fact_types: Counter[str] = Counter()
+    with folder.turn(order.shard):
+        note = folder.note(order.shard)
+        if note.call == order.spool.name and note.report:
+            return note.report
+        if not order.spool.exists():
+            raise Defect("the batch that asked for this shard has ended")
+        histories = _histories(job, order, note.names)
+        if job.per_key and set(histories) != set(note.names):  # so that no log is forgotten after a crash
+            folder.write_note(order.shard, note._replace(names=list(histories), report=None))
+        finished = note.report.logs if note.report else {}
+        sizes = {name: path.stat().st_size for name in histories if (path := folder.path / name).exists()}
+        report = _run_all(job, folder, order, histories, adopts=order.may_lack_records and not note.pieces)
+        report.resumed.extend(name for name, size in sizes.items() if name not in finished or finished[name][0] != size)
+        pieces = note.pieces if report.failed else sorted({*note.pieces, *(piece.id for piece, _ in order.pieces)})
+        since = order.round if job.results_new else None
+        folder.write_note(order.shard, Note(list(histories), pieces, order.spool.name, report, job.results, since))
+        return report
+
+
+def fingerprints_fed(job: Job, paths: Sequence[Path]) -> bytes:
+    """Of all that these logs were fed."""
+    core, pipeline = job.machine.core, job.pipeline
+    registrations = [record["payload"] for record in pipeline.records]
+    logs = (read_log(core, path) for path in paths)
+    return b"".join(core.fingerprints(own_inputs(core, log[:], pipeline.input_types, registrations)) for log in logs)
+
+
+def _histories(job: Job, order: Order, known: Sequence[str]) -> dict[str, _History]:
+    """For the name of each log, the facts that it is given. The split has checked them all."""
+    core = job.machine.core
+    facts = read_facts(core, [portion.lines for _, portions in order.pieces for portion in portions], LineFormat())
+    counts = [sum(portion.facts for portion in portions) for _, portions in order.pieces]
+    if len(facts) != sum(counts):  # a shared folder that is slow to show another host's writes
+        raise Defect(f"the split wrote {sum(counts):,} facts for this shard, but the worker found {len(facts):,}")
+    pieces = _placed([(piece, count) for (piece, _), count in zip(order.pieces, counts, strict=True)])
+    if not job.per_key:
+        return {shard_name(order.shard): _History(facts, pieces)}
+    counted: defaultdict[str | None, list[tuple[Piece, int]]] = defaultdict(list)
+    for piece in pieces:
+        for key, history in facts[piece.start : piece.stop].by_key().items():
+            counted[key].append((piece, len(history)))
+    given = {log_name(key): _History(history, _placed(counted[key])) for key, history in facts.by_key().items()}
+    return {name: _History(facts[:0], []) for name in known} | given
+
+
+def _placed(pieces: Sequence[tuple[Piece, int]]) -> list[Piece]:
+    stops = accumulate(count for _, count in pieces)
+    return [piece._replace(start=stop - count, stop=stop) for (piece, count), stop in zip(pieces, stops, strict=True)]
+
+
+def _run_all(job: Job, folder: BatchFolder, order: Order, histories: dict[str, _History], adopts: bool) -> ShardReport:
+    report = ShardReport.empty()
+    summaries, fact_types, sync_seconds = [], Counter[str](), 0.0
     results = None  # opened by the first machine to finish: an empty file would pass for a failed shard's results
-    folder.reopen(shard)
     with ExitStack() as stack:
-        for name, pieces in _histories(job, shard, shares, expected):
+        for name, history in histories.items():
             path = folder.path / name
-            if path.exists():
-                resumed.append(name)
             try:
-                machine = _run(job, path, pieces)
+                machine, since = _run(job, path, history, order.round, adopts, report)
             except (NestError, OSError, SystemExit) as error:  # a hosted function may call sys.exit
-                failed[name] = reason_of(error)
+                report.failed[name] = reason_of(error)
                 continue
-            logs[name] = os.path.getsize(path)
+            report.logs[name] = (os.path.getsize(path), since)
             summaries.append(summarize_live(machine.engine))
+            report.rule_counts.update(machine.engine.rule_counts())
+            sync_seconds += machine.store.sync_seconds if machine.store else 0
             fact_types.update(machine.log.count_types())
             if job.results:
-                results = results or stack.enter_context(folder.new_results(shard))
-                write_lines(machine.log.select(fact_type=job.results), results)
-    report = ShardReport(logs, combine(summaries), dict(fact_types), resumed, failed)
-    if not failed:
-        folder.mark_done(shard, report, job.results)
-    return report
+                results = results or stack.enter_context(folder.new_results(order.shard))
+                write_lines(machine.log[since:].select(fact_type=job.results), results)
+    return report._replace(summary=combine(summaries), fact_types=dict(fact_types), sync_seconds=sync_seconds)
 
 
-def _histories(job: Job, shard: int, shares: Sequence[Path], expected: int) -> Iterator[tuple[str, Iterable[Facts]]]:
-    """The name of each log, and its facts in pieces. The split has checked them all."""
-    core = job.machine.core
-    if job.per_key:
-        (facts,) = _counted([read_facts(core, shares, LineFormat())], expected)
-        for key, history in facts.by_key().items():
-            yield log_name(key), [history]
-    else:
-        pieces = read_pieces(core, shares, LineFormat(), PIECE_BYTES)
-        yield shard_name(shard), _counted(pieces, expected)
-
-
-def _counted(pieces: Iterable[Facts], expected: int) -> Iterator[Facts]:
-    """A shared folder that is slow to show another host's writes must not shorten a shard in silence."""
-    found = 0
-    for piece in pieces:
-        found += len(piece)
-        yield piece
-    if found != expected:
-        raise Defect(f"the split wrote {expected:,} facts for this shard, but the worker found {found:,}")
-
-
-def _run(job: Job, path: Path, pieces: Iterable[Facts]) -> Machine:
-    controllers = job.controllers() if callable(job.controllers) else job.controllers
+def _run(
+    job: Job, path: Path, history: _History, round_: int, adopts: bool, report: ShardReport
+) -> tuple[Machine, int]:
+    """The closed machine, and the offset where its results start."""
     machine = job.machine(
         job.pipeline,
         store=path,
         resume=True,
-        unanswered=job.unanswered,
-        controllers=controllers,
+        controllers=job.controllers() if callable(job.controllers) else job.controllers,
         integrator=job.integrator,
         loop_limit=job.loop_limit,
+        sync=job.sync,
     )
-    with machine:
-        fed = fed_facts(machine.log, job.pipeline)
-        machine.settle([])
-        passed = 0
+    record = Files.of(path).sources
+    with machine, Journal(record, like=str(path), fresh=not machine.recovery, sync=job.sync) as journal:
+        receipts = Receipts(journal, machine, round_)
+        lost = bool(receipts.unrecorded) and not receipts.is_recorded and not adopts
+        pieces = [piece._replace(inherited=True) for piece in history.pieces] if lost else history.pieces
+        receipts.compare(pieces, fingerprints_of(machine.core, history.facts))
+        if (receipts.strays and not adopts) or (lost and not pieces):
+            raise Defect(
+                "the log holds facts that are not this shard's, of the sources given. "
+                "Give every source again; or move the log away, to run the shard afresh"
+            )
         for piece in pieces:
-            held = fed[passed : passed + len(piece)]
-            if not same_facts(held, piece[: len(held)]):
-                raise Defect("the log holds facts that are not this shard's; move it away to run the shard afresh")
-            passed += len(held)
-            machine.feed(piece[len(held) :])
-        if passed < len(fed):
-            raise Defect("the log holds more facts than this shard has; move it away to run the shard afresh")
-    return machine
+            report.fed[piece.id] = report.fed.get(piece.id, 0) + receipts.lacking(piece)
+        report.faults.update({fault.key: str(fault) for fault in receipts.feed(history.facts, job.unanswered)})
+    return machine, receipts.since if job.results_new else 0

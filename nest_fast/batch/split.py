@@ -2,56 +2,107 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
-from collections import Counter, defaultdict
-from collections.abc import Container, Sequence
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..io.blocks import Span
 from ..io.reading import read_pieces
-from .job import PIECE_BYTES, Job
+from ..io.rejects import Reject
+from ..store.fingerprints import SIZE
+from .inputs import Cutting
+from .job import Job
+
+if TYPE_CHECKING:
+    from ..protocol import Facts
+
+PIECE_BYTES = 16 << 20  # of lines, held by a worker at one time
+
+
+class Portion(NamedTuple):
+    """Some facts of one shard, as lines in the spool."""
+
+    lines: Span
+    facts: int
+
+
+class Stretch(NamedTuple):
+    """Consecutive facts of one source."""
+
+    source: int
+    facts: int
+    portions: dict[int, Portion]  # of each shard that got any
 
 
 class Split(NamedTuple):
-    digest: bytes  # of the facts in their wire spelling
-    facts: dict[int, int]  # how many went to each shard that got any
+    stretches: list[Stretch]
     skipped: dict[str, int]
+    rejects: list[Reject]
+    checksum: int  # of its fingerprints
 
 
-def share_path(spool: Path, shard: int, part: int) -> Path:
-    """Where the facts that one part holds for one shard are kept."""
-    return spool / f"shard-{shard}.part-{part}"
+def fingerprints_path(spool: Path, part: int) -> Path:
+    return spool / f"fingerprints-{part}"
 
 
 def split_part(
-    job: Job, sources: Sequence[Span | str], part: int, shards: int, wanted: Container[int], spool: Path
+    job: Job, cuttings: Sequence[Cutting], part: int, shards: int, spool: Path, cuts: Sequence[int] = ()
 ) -> Split:
-    """Every fact is checked and counted, but only the `wanted` shards' are written."""
-    facts: Counter[int] = Counter()
+    """A stretch ends with each source, and after so many of the part's facts as each of `cuts` says.
+
+    What is written does not depend on `cuts`.
+    """
+    core, dealer = job.machine.core, _Dealer(spool, part, shards)
+    stretches: list[Stretch] = []
     skipped: Counter[str] = Counter()
-    written: Counter[int] = Counter()
-    digests = defaultdict[int, "hashlib._Hash"](hashlib.sha256)
-    buffer = bytearray()
-    for piece in read_pieces(job.machine.core, sources, job.line_format, PIECE_BYTES):
-        skipped.update(piece.skipped)
-        for shard, share in enumerate(piece.partition(shards)):
-            if not share:
-                continue
-            facts[shard] += len(share)
-            length = share.spell_into(buffer)
-            with memoryview(buffer)[:length] as lines:
-                digests[shard].update(lines)
-                if shard in wanted:
-                    _write_at(share_path(spool, shard, part), written[shard], lines)
-                    written[shard] += length
-    digest = hashlib.sha256(b"".join(digests[shard].digest() for shard in sorted(digests))).digest()
-    return Split(digest, dict(facts), dict(skipped))
+    rejects: list[Reject] = []
+    reject = rejects.append if job.rejects else None
+    done = checksum = 0
+    for cutting in cuttings:
+        stretches.append(Stretch(cutting.source, 0, {}))
+        for piece in read_pieces(core, [cutting.lines], cutting.line_format, PIECE_BYTES, rejects=reject):
+            skipped.update(piece.skipped)
+            fingerprints = core.fingerprints(piece)
+            _write_at(fingerprints_path(spool, part), SIZE * done, fingerprints)
+            checksum = zlib.crc32(fingerprints, checksum)
+            for facts in _cut(piece, [cut - done for cut in cuts]):
+                if done in cuts:
+                    stretches.append(Stretch(cutting.source, 0, {}))
+                stretches[-1] = dealer.extended(stretches[-1], facts)
+                done += len(facts)
+    return Split(stretches, dict(skipped), rejects, checksum)
 
 
-def _write_at(path: Path, position: int, lines: memoryview) -> None:
+class _Dealer:
+    """Writes the facts of one part into a file for each shard."""
+
+    def __init__(self, spool: Path, part: int, shards: int) -> None:
+        self._paths = [f"{spool}/shard-{shard}.part-{part}" for shard in range(shards)]
+        self._sizes = [0] * shards
+        self._buffer = bytearray()
+
+    def extended(self, stretch: Stretch, facts: Facts) -> Stretch:
+        for shard, dealt in enumerate(facts.partition(len(self._paths))):
+            if dealt:
+                path, start, size = self._paths[shard], self._sizes[shard], dealt.spell_into(self._buffer)
+                with memoryview(self._buffer)[:size] as lines:
+                    _write_at(path, start, lines)
+                self._sizes[shard] = stop = start + size
+                earlier = stretch.portions.get(shard) or Portion(Span(path, start, start), 0)
+                stretch.portions[shard] = Portion(earlier.lines._replace(stop=stop), earlier.facts + len(dealt))
+        return stretch._replace(facts=stretch.facts + len(facts))
+
+
+def _cut(facts: Facts, cuts: Sequence[int]) -> Iterator[Facts]:
+    starts = [0, *(cut for cut in cuts if 0 < cut < len(facts))]
+    return (facts[start:stop] for start, stop in zip(starts, [*starts[1:], len(facts)], strict=True))
+
+
+def _write_at(path: Path | str, position: int, data: bytearray | memoryview) -> None:
     """Neither appends nor truncates, so a cluster may run a task twice, even at once, and do no harm."""
     with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
         file.seek(position)
-        file.write(lines)
+        file.write(data)

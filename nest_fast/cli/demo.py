@@ -7,7 +7,7 @@ import argparse
 from ..authoring import demo
 from ..readings.summary import summarize_live
 from .notices import say_outcome
-from .outputs import write_view
+from .outputs import write_views
 
 HELP = "Print the golden log: two messages wind one knot until it is ready."
 EXAMPLE = "nest-fast demo > demo.jsonl"
@@ -21,6 +21,6 @@ def execute(args: argparse.Namespace) -> int:
     pipeline = args.nest.load_pipeline(demo.PIPELINE)
     with args.nest.Machine(pipeline, integrator=args.nest.demo_integrator) as machine:
         machine.settle(pipeline.facts({"message": demo.MESSAGES}, key=demo.KEY))
-    write_view(machine.log, "-")
+    write_views([machine.log], "-")
     say_outcome(summarize_live(machine.engine), machine.log.count_types(), [])
     return 0

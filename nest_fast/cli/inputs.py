@@ -1,4 +1,4 @@
-"""The `--<input> VALUE` options of `run`, whose names only the pipeline knows."""
+"""What `run` is given: its sources, and `--<input> VALUE` options, whose names only the pipeline knows."""
 
 from __future__ import annotations
 
@@ -6,18 +6,31 @@ import argparse
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..core_types import LineFormat
 from ..errors import EmissionError
+from ..io.reading import read_facts
 from ..rules.messages import suggestion
-from ..rules.numbers import read_decimal
+from .notices import counted_rejects, say_skipped
+from .options import formatted_sources
 from .terminal import say
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..protocol import Facts
+    from ..protocol import Facts, LogView
 
 DEFAULT_KEY = "cli"
+
+
+class Given(NamedTuple):
+    values: list[dict[str, Any]]
+    logged_values: LogView  # as a log would hold them
+    facts: Facts  # of all the sources, in the order given
+    counts: list[tuple[str, int]]  # the name of each source, and how many of the facts are its
+
+    def keys(self) -> Iterator[str | None]:
+        return (emission["key"] for emissions in (self.values, self.facts) for emission in emissions)
 
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +62,7 @@ def rewrite(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> list[s
     return rewritten
 
 
-def seeds_of(args: argparse.Namespace, pipeline: Pipeline) -> list[dict[str, Any]]:
+def values_of(args: argparse.Namespace, pipeline: Pipeline) -> list[dict[str, Any]]:
     """One fact for each value, in the order given."""
     if args.key is not None and not args.inputs:
         args.parser.error("--key is the key of --<input> values, and there are none; --facts lines have their own")
@@ -66,17 +79,28 @@ def seeds_of(args: argparse.Namespace, pipeline: Pipeline) -> list[dict[str, Any
                 f"(it declares {', '.join(map(repr, declared)) or 'none'}){hint}"
             )
         seeds += pipeline.facts({name: [value]}, key=DEFAULT_KEY if args.key is None else args.key)
-    try:
-        if seeds:
-            args.core.Engine().stage(seeds)  # a bad value must not leave a log behind
-    except EmissionError as error:
-        error.add_note(f"that is the fact for --{args.inputs[error.index][0]}")
-        raise
     return seeds
 
 
-def keys_of(seeds: list[dict[str, Any]], facts: Facts) -> Iterator[str | None]:
-    return (emission["key"] for emissions in (seeds, facts) for emission in emissions)
+def read_given(args: argparse.Namespace, pipeline: Pipeline, values: list[dict[str, Any]]) -> Given:
+    """Check all of it, so that what is bad leaves no log behind."""
+    try:
+        logged_values = args.core.Engine().run(values)
+    except EmissionError as error:
+        error.add_note(f"that is the fact for --{args.inputs[error.index][0]}")
+        raise
+    counts: list[tuple[str, int]] = []
+    with counted_rejects(args.rejects) as rejects:
+        facts = read_facts(args.core, formatted_sources(args, pipeline), LineFormat(), rejects=rejects, counts=counts)
+    say_skipped(facts.skipped)
+    if counts and not facts:
+        say("warning: the sources gave no facts")
+    given = Given(values, logged_values, facts, counts)
+    if pipeline.has_unfold:
+        from ..runtime.single_key import refuse_second_key
+
+        refuse_second_key(pipeline, given.keys())
+    return given
 
 
 @cache
@@ -94,6 +118,8 @@ def _text(argument: str) -> tuple[str, str]:
 
 def _json(argument: str) -> tuple[str, Any]:
     import json
+
+    from ..rules.numbers import read_decimal
 
     name, text = _text(argument)
     try:

@@ -7,11 +7,13 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from importlib import import_module
 from typing import NoReturn
 
 from ..errors import Defect, NestError, PipelineError
 from ..namespaces import NAMESPACES, VERSION, load_core
+from .options import Once
 from .terminal import open_closed_streams, place_in_users_code, say
 
 # Each is a module here with HELP, EXAMPLE, configure(parser) and execute(args) -> exit status.
@@ -48,6 +50,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     name, *arguments = argv
     command = import_module(f"{__package__}.{name}")
     parser = _parser(f"nest-fast {name}", command.HELP, command.EXAMPLE)
+    parser.register("action", None, Once)
     command.configure(parser)
     parser.add_argument(
         "--engine", choices=tuple(NAMESPACES), default="compiled", help="the core to use; both give the same result"
@@ -86,12 +89,13 @@ def _parser(prog: str, description: str, example: str) -> argparse.ArgumentParse
 
 def _execute(args: argparse.Namespace) -> int:
     try:
-        try:
-            args.nest = import_module(NAMESPACES[args.engine])
-            args.core = load_core(args.engine)
-            return int(args.execute(args))
-        finally:
-            _flush_output()
+        with ExitStack() as args.ending:  # for what must be the last that a command does, however it ends
+            try:
+                args.nest = import_module(NAMESPACES[args.engine])
+                args.core = load_core(args.engine)
+                return int(args.execute(args))
+            finally:
+                _flush_output()
     except BrokenPipeError:
         return PIPE_CLOSED
     except KeyboardInterrupt as error:

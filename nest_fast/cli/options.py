@@ -3,8 +3,29 @@
 from __future__ import annotations
 
 import argparse
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..limits import DEFAULT_LOOP_LIMIT
+
+if TYPE_CHECKING:
+    from ..authoring.pipeline import Pipeline
+    from ..io.reading import Formatted
+
+
+class Once(argparse.Action):
+    """Stores a value. argparse's own keeps the last of two, and says nothing."""
+
+    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: Any, *_: Any) -> None:
+        given = vars(args).setdefault("given", {})
+        if given.setdefault(self.dest, value) != value:
+            raise argparse.ArgumentError(self, f"takes one value, but was given {given[self.dest]!r} and {value!r}")
+        setattr(args, self.dest, value)
+
+
+class SourceFile(NamedTuple):
+    path: str
+    input: str | None = None  # of which each row is a fact; None if each says its own type
 
 
 def positive(text: str) -> int:
@@ -26,6 +47,24 @@ def named(text: str) -> str:
     return text
 
 
+def function_name(text: str) -> str:
+    module, _, function = text.rpartition(":")
+    if not module or not function.isidentifier():
+        raise argparse.ArgumentTypeError(f"expected MODULE:FUNCTION, got {text!r}")
+    return text
+
+
+def event_file(text: str) -> SourceFile:
+    return SourceFile(named(text))
+
+
+def input_file(text: str) -> SourceFile:
+    name, _, path = text.partition("=")
+    if not name or not path:
+        raise argparse.ArgumentTypeError(f"expected INPUT=FILE, got {text!r}")
+    return SourceFile(path, name)
+
+
 def member_path(text: str) -> str:
     try:
         text.encode()
@@ -42,25 +81,38 @@ def add_pipeline(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_facts(parser: argparse.ArgumentParser, *, required: bool) -> None:
-    group = parser.add_argument_group("event files")
-    group.add_argument(
-        "--facts",
-        metavar="FILE",
-        type=named,
-        nargs="+",
-        action="extend",
+def add_facts(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("sources")
+    add = partial(group.add_argument, dest="sources", nargs="+", action="extend", default=[])
+    add("--facts", metavar="FILE", type=event_file, help="JSON Lines, a table or a stored log; - is standard input")
+    add("--source", metavar="INPUT=FILE", type=input_file, help="each row of the file is a fact of that input")
+    add = partial(group.add_argument, metavar="PATH", type=member_path)
+    add("--type-field", help="--facts are plain records, with their fact type here; a dot reaches into an object")
+    add("--key-field", action="append", help="and their key here; repeat it for a key of several fields")
+    add("--time-field", help="and their time here")
+    add("--time-format", metavar="FORMAT", help="a strptime format, or s, ms, us or ns (default: RFC 3339)")
+    add(
+        "--text-field",
+        metavar="COLUMN",
+        action="append",
         default=[],
-        required=required,
-        help="JSON Lines, plain or gzipped, fed in order; - is standard input",
+        help="a CSV column that is always text; may be repeated",
     )
-    group.add_argument(
-        "--type-field", metavar="PATH", type=member_path, help="lines are plain records, with their fact type here"
-    )
-    group.add_argument(
-        "--key-field", metavar="PATH", type=member_path, help="and their key here; both take dotted paths"
-    )
+    group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark of CSV numbers: . or ,")
     group.add_argument("--skip-undeclared", action="store_true", help="pass over types that are not declared inputs")
+    group.add_argument("--rejects", metavar="FILE", type=named, help="add bad lines to this file, and go on")
+    group.add_argument(
+        "--skip", metavar="N", type=natural, help="settle an overlap: the first N facts were fed already"
+    )
+
+
+def add_results(group: Any, what: str, where: str) -> None:
+    group.add_argument("--results", metavar="TYPE", action="append", default=[], help=f"{what}; may be repeated")
+    group.add_argument("--results-out", metavar="FILE", type=named, help=where)
+    group.add_argument("--results-new", action="store_true", help="only results that no earlier command has given")
+    group.add_argument(
+        "--no-sync", action="store_true", help="do not wait for the disk; a power cut may repeat effects"
+    )
 
 
 def add_assembly(parser: argparse.ArgumentParser) -> None:
@@ -69,12 +121,14 @@ def add_assembly(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--controller", metavar="RECORD", type=named, help="a controller record: a chat model answers the rest"
     )
-    group.add_argument("--stub", action="store_true", help="answer inference requests offline, with the stub")
+    group.add_argument(
+        "--integrator", metavar="MODULE:FUNCTION", type=function_name, help="grade the texts of local semantic knots"
+    )
+    group.add_argument("--stub", action="store_true", help="grade and answer offline, as the demonstration does")
     group.add_argument(
         "--unanswered",
         choices=("keep", "discharge", "fail"),
-        default="keep",
-        help="what to do with intentions that a resumed log left unanswered (default: keep)",
+        help="what to do with intentions that a resumed log left unanswered (default: repeat only what is safe to)",
     )
     group.add_argument(
         "--loop-limit",
@@ -86,9 +140,42 @@ def add_assembly(parser: argparse.ArgumentParser) -> None:
 
 
 def check_shared(args: argparse.Namespace) -> None:
-    if (args.type_field is None) != (args.key_field is None):
-        args.parser.error("--type-field and --key-field go together")
-    if not args.facts and (args.type_field is not None or args.skip_undeclared):
-        args.parser.error("--type-field, --key-field and --skip-undeclared describe --facts, which is missing")
-    if args.facts.count("-") > 1:
-        args.parser.error("standard input can be read only once")
+    """Refuse an option that would do nothing."""
+    error, inputs = args.parser.error, [source.input for source in args.sources]
+    for name in (
+        "type_field",
+        "key_field",
+        "time_field",
+        "time_format",
+        "text_field",
+        "decimal",
+        "skip_undeclared",
+        "rejects",
+    ):
+        if getattr(args, name) and not args.sources:
+            error(f"--{name.replace('_', '-')} describes --facts or --source, and neither is given")
+    if args.type_field and None not in inputs:
+        error("--type-field describes --facts; a row of --source has the type of its input")
+    if (args.type_field and not args.key_field) or (args.key_field and not args.type_field and not any(inputs)):
+        error("--type-field and --key-field go together")
+    if args.key_field and len(set(args.key_field)) < len(args.key_field):
+        error("--key-field names one field twice")
+    if [source.path for source in args.sources].count("-") > 1:
+        error("standard input can be read only once")
+
+
+def formatted_sources(args: argparse.Namespace, pipeline: Pipeline) -> list[Formatted]:
+    """Beside --source, the fields describe --facts only if --type-field says that those are plain records too."""
+    fields = {"key_field": args.key_field, "time_field": args.time_field, "time_format": args.time_format}
+    fields |= {"decimal": args.decimal, "text_fields": args.text_field}
+    by_input = any(source.input for source in args.sources)
+    of_facts = {} if by_input and not args.type_field else fields | {"type_field": args.type_field}
+    return [
+        each
+        for path, name in args.sources
+        for each in (
+            pipeline.formatted({name: path}, **fields)
+            if name
+            else pipeline.formatted(path, skip_undeclared=args.skip_undeclared, **of_facts)
+        )
+    ]

@@ -1,22 +1,27 @@
-"""Where `run` puts its log and its results."""
+"""Where `run` puts its log and its results, and the checks that no output lands on an input or on another."""
 
 from __future__ import annotations
 
 import argparse
 import errno
 import os
+import re
+import stat
 import sys
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from ..errors import LogExistsError, UsageError
 from ..io.files import is_device
-from ..io.writing import write_lines, write_log
+from ..io.results import PLAIN_LINES, check_name, write_results
+from ..io.writing import write_lines
 from ..store.files import Files, remove_log
 
 if TYPE_CHECKING:
-    from ..protocol import LogView
+    from ..protocol import Log, LogView
 
-STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1")
+MOST_LINKS = 40  # as Linux follows
+_STREAMS = {1: "standard output", 2: "standard error"}
 
 
 class Outputs:
@@ -27,68 +32,123 @@ class Outputs:
         self._overwrite: bool = args.overwrite
         self._log: str | None = args.out or (None if args.results else "-")
         self._results: str | None = (args.results_out or "-") if args.results else None
-        self.store = self._log if _is_file(self._log) else None
+        self.store = self._log if self._log and is_file(self._log) else None
+        if (args.results_out or args.results_new) and not args.results:
+            args.parser.error("--results-out and --results-new need --results TYPE")
         if args.resume and not self.store:
             args.parser.error("--resume carries on the log file that --out names")
+        outputs = {"the log": self._log, "the results": self._results, "the rejects": args.rejects}
+        if self.store:
+            files = Files.of(self.store)
+            outputs |= {
+                "its sidecar": files.sidecar,
+                "its record of sources": files.sources,
+                "its notes": files.batches,
+            }
+        check_outputs(args, outputs)
+        if self.store and check_name(self.store) != PLAIN_LINES:
+            raise UsageError(f"{self.store}: a log is JSON Lines, not compressed; --results-out takes other forms")
         if args.resume:
             os.stat(args.out)  # a misspelt name must not start a second log
-        if args.results_out and not args.results:
-            args.parser.error("--results-out needs --results TYPE")
-        sidecar = Files.of(self.store).sidecar if self.store else None
-        if self._results and any(path and _same_place(path, self._results) for path in (self._log, sidecar)):
-            args.parser.error("the results would go to the same place as the log or its sidecar")
-        self._replace_results = args.overwrite or args.resume  # results follow from the log, which has grown
-        inputs = [args.pipeline, *args.facts, args.functions, args.controller]
-        for path in (self._log, sidecar, self._results):
-            if path and _is_file(path):
-                _check_place(path, [each for each in inputs if each and each != "-"])
-        if self.store and not (args.resume or args.overwrite) and _holds_data(self.store):
-            raise LogExistsError(self.store, "add --resume to carry it on or --overwrite to replace it")
-        if self._results and _is_file(self._results) and not self._replace_results and _holds_data(self._results):
-            raise LogExistsError(self._results, "add --overwrite to replace it")
+        elif not args.overwrite:  # a resume replaces results, which follow from the log
+            refuse_to_replace(self.store, "add --resume to carry it on or --overwrite to replace it")
+            refuse_to_replace(self._results, "add --overwrite to replace it")
 
     def clear(self) -> None:
         """Make way for a new log, now that the input is known to be good."""
         if self.store and self._overwrite:
             remove_log(self.store)
 
-    def write_log(self, log: LogView) -> None:
-        """Write the log, unless its store has."""
+    def write(self, log: Log, new_results: Callable[[Log, str], LogView] | None) -> None:
+        """Write the log, unless its store has, and the results: all of them, or those that `new_results` gives."""
         if self._log and not self.store:
-            write_view(log, self._log)
-
-    def write_results(self, log: LogView) -> None:
-        if self._results:
-            write_view(log.select(fact_type=self._types), self._results)
+            write_views([log], self._log)
+        if path := self._results:
+            write_views([new_results(log, path) if new_results else log.select(fact_type=self._types)], path)
 
 
-def write_view(view: LogView, path: str) -> None:
-    if path not in STANDARD_OUTPUT:
-        return write_log(view, path, overwrite=True)
+def write_views(views: Iterable[LogView], path: str) -> None:
+    descriptor = _descriptor_of(path)
+    if descriptor is None:
+        return write_results(views, path)
     sys.stdout.flush()
-    write_lines(view, sys.stdout.fileno())
+    for view in views:
+        write_lines(view, descriptor)
 
 
-def _is_file(path: str | None) -> bool:
-    return path is not None and path not in STANDARD_OUTPUT and not is_device(path)
+def is_file(path: str) -> bool:
+    return _descriptor_of(path) is None and not is_device(path)
 
 
-def _holds_data(path: str) -> bool:
-    return os.path.exists(path) and os.path.getsize(path) > 0
+def refuse_to_replace(path: str | None, remedy: str) -> None:
+    if path and is_file(path) and os.path.exists(path) and os.path.getsize(path):
+        raise LogExistsError(path, remedy)
 
 
-def _same_place(first: str, second: str) -> bool:
-    if first in STANDARD_OUTPUT or second in STANDARD_OUTPUT:
-        return first in STANDARD_OUTPUT and second in STANDARD_OUTPUT
-    return os.path.realpath(first) == os.path.realpath(second)
+def check_outputs(
+    args: argparse.Namespace, outputs: Mapping[str, str | None], folder_to_come: str | None = None
+) -> None:
+    """Files are told apart as the system does, so no link, redirection or other spelling hides a clash."""
+    if args.results_out and _descriptor_of(args.results_out) is None:
+        check_name(args.results_out)
+    inputs = {_place(0 if path == "-" else path) for path in _inputs_of(args)} - {None}
+    taken: dict[Hashable, str] = {}
+    for role, path in outputs.items():
+        if path is None:
+            continue
+        descriptor = _descriptor_of(path)
+        if descriptor is None and not is_device(path):
+            _check_folder(path, folder_to_come)
+        place = _place(path if descriptor is None else descriptor)
+        if place in inputs:
+            name = _STREAMS.get(descriptor or 0, path)
+            raise UsageError(f"{name} is an input of this run, so it cannot be an output too")
+        for each in {place, descriptor} - {None}:
+            if taken.setdefault(each, role) != role:
+                args.parser.error(f"{role} would go to the same place as {taken[each]}")
+        for number, stream in _STREAMS.items():
+            if place is not None and descriptor is None and place == _place(number):
+                raise UsageError(f"{path} is where {stream} goes, so it cannot hold {role} too")
 
 
-def _check_place(path: str, inputs: list[str]) -> None:
+def _inputs_of(args: argparse.Namespace) -> Iterable[str]:
+    document = os.path.join(args.pipeline, "pipeline.yaml")
+    modules = [name for name in (args.functions, args.integrator and args.integrator.rpartition(":")[0]) if name]
+    code = [*modules, *(f"{name.replace('.', os.sep)}.py" for name in modules)]
+    files = [args.pipeline, document, args.controller, *code, *(source.path for source in args.sources)]
+    return [path for path in files if path == "-" or (path and os.path.exists(path))]
+
+
+def _descriptor_of(path: str) -> int | None:
+    """The open descriptor that a name such as /dev/stderr stands for. It is written to, never replaced."""
+    if path == "-":
+        return 1
+    for _ in range(MOST_LINKS):
+        path = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        if found := re.fullmatch(rf"(?:/dev|/proc/{os.getpid()}(?:/task/\d+)?)/fd/(\d+)", path):
+            return int(found[1])
+        if not os.path.islink(path):
+            break
+        path = os.path.join(os.path.dirname(path), os.readlink(path))
+    return None
+
+
+def _place(file: str | int) -> Hashable:
+    """What identifies a regular file, whether or not it exists yet; None for a pipe or a device."""
+    try:
+        status = os.stat(file)
+    except FileNotFoundError:
+        return os.path.realpath(str(file))
+    except OSError as error:
+        if error.errno == errno.EBADF:
+            raise UsageError(f"descriptor {file} is not open") from None
+        raise
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+
+
+def _check_folder(path: str, to_come: str | None) -> None:
     if os.path.isdir(path):
         raise IsADirectoryError(errno.EISDIR, "is a folder, not a file", path)
-    if not os.path.isdir(os.path.dirname(path) or "."):
+    folder = os.path.dirname(os.path.abspath(path))
+    if not os.path.isdir(folder) and not (to_come and folder == os.path.abspath(to_come)):
         raise FileNotFoundError(errno.ENOENT, "its folder does not exist", path)
-    if path.endswith(".gz"):
-        raise UsageError(f"{path}: output is not compressed; write a .jsonl file, or pipe standard output to gzip")
-    if any(_same_place(path, each) for each in inputs):
-        raise UsageError(f"{path} is an input of this run, so it cannot be an output too")

@@ -1,55 +1,109 @@
-"""`run --resume`: what was found, and which of the facts given are still to be fed."""
+"""`run` and its record of sources: what a resume found, and which of the facts given are still to be fed."""
 
 from __future__ import annotations
 
 import argparse
-import io
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ..batch.history import fed_facts, overlap, same_facts
-from ..core_types import LineFormat
-from ..errors import UsageError
-from ..io.reading import read_facts
 from ..readings.wording import counted
-from ..rules.values import spell
 from ..runtime.single_key import keys_served, refuse_second_key
-from .inputs import keys_of
+from ..store.deliveries import Deliveries
+from ..store.files import Files
+from ..store.fingerprints import fingerprints_of
+from ..store.journal import Journal
+from ..store.receipts import Receipts, Values
+from ..store.sources import Admitted, KnownSources, sources_in
+from .notices import say_passed_over, say_previous, say_unfinished_sources
+from .outputs import is_file
 from .terminal import say
 
 if TYPE_CHECKING:
-    from ..authoring.pipeline import Pipeline
-    from ..batch.history import Fed
-    from ..protocol import Facts, Log
+    from ..errors import Defect
+    from ..protocol import Log, LogView
+    from ..runtime.feeding import FeedProgress
     from ..runtime.machine import Machine
     from ..store.opening import Recovery
+    from .inputs import Given
 
 LISTED_INTENTIONS = 10
 
 
-def carry_on(
-    args: argparse.Namespace, machine: Machine, pipeline: Pipeline, seeds: list[dict[str, Any]], facts: Facts
-) -> tuple[list[dict[str, Any]], Facts]:
-    """Settle what the log left open, and return what is still to be fed. Any refusal comes before any effect."""
-    recovery = machine.recovery
-    assert recovery is not None
-    _say_recovery(recovery, machine.log)
-    refuse_second_key(pipeline, chain(keys_served(machine.log), keys_of(seeds, facts)))
-    skip = args.skip
-    if skip is None:
-        fed = fed_facts(machine.log, pipeline)
-        # Values alone, on a log that was left whole, are the next turn of a conversation, even if they repeat.
-        if seeds and (facts or recovery.unanswered or recovery.recomputed or recovery.set_aside):
-            lines = io.BytesIO(b"\n".join(map(spell, seeds)))
-            skip = _fed_after_values(fed, read_facts(machine.core, lines, LineFormat()), facts)
-        seeds, skip = (seeds, _already_fed(fed, facts)) if skip is None else ([], skip)
-    machine.decide(args.unanswered)
-    machine.settle()
-    return seeds, facts[skip:]
+class Intake:
+    """Feeds a machine what is new among the facts given. Any refusal comes before any effect.
+
+    It holds the record's lock until it is closed, which is after the machine.
+    """
+
+    def __init__(self, args: argparse.Namespace, store: str | None, given: Given) -> None:
+        self._receipts: Receipts | None = None
+        self._args = args
+        self._store = store
+        self._given = given
+        self._fingerprints = fingerprints_of(args.core, given.facts)
+        self._values = Values(given.values, fingerprints_of(args.core, given.logged_values)) if given.values else None
+        self._journal = Journal(None)
+        if not args.resume:  # now, so that a refusal leaves no log
+            self._open_record()
+            self._admitted = self._admit(self._values)
+
+    def feed(self, machine: Machine, progress: FeedProgress | None) -> list[Defect]:
+        values = self._values
+        if recovery := machine.recovery:
+            _say_recovery(recovery, machine.log)
+            if machine.pipeline and machine.pipeline.has_unfold:
+                refuse_second_key(machine.pipeline, chain(keys_served(machine.log), self._given.keys()))
+            self._open_record()
+        receipts = Receipts(self._journal, machine, self._deliveries.round)
+        if recovery:
+            self._known.add_unrecorded(receipts.unrecorded)
+            # Where nothing is recorded, values alone on a log that was left whole are the next turn of a conversation.
+            cut_short = recovery.unanswered or recovery.recomputed or recovery.set_aside
+            self._admitted = self._admit(values if receipts.unrecorded and (self._given.facts or cut_short) else None)
+            values = values and values._replace(inherited=self._known.values_inherited)
+        pieces = [piece for source in self._admitted for piece in source.pieces]
+        receipts.compare(pieces, self._fingerprints, values)
+
+        if values and receipts.lacking(values) < len(values.emissions):
+            say("passed over the values, which were fed by this command before it was cut short")
+        say_passed_over([(each.name, each.facts, sum(map(receipts.lacking, each.pieces))) for each in self._admitted])
+        absent = self._known.pieces() - receipts.whole - {piece.id for piece in pieces}
+        say_unfinished_sources(self._known.names(absent))
+        self._receipts = receipts
+        return receipts.feed(self._given.facts, self._args.unanswered, progress)
+
+    def new_results(self, log: Log, path: str) -> LogView:
+        """With way made for them in `path`."""
+        results = log[self._receipts.since if self._receipts else log.stop :].select(fact_type=self._args.results)
+        say_previous(self._deliveries.make_way(path, for_any=bool(results)) if is_file(path) else None)
+        return results
+
+    def finish(self) -> None:
+        """Note that the command came to its end: its results are delivered, and its values will be new again."""
+        assert self._receipts is not None
+        self._receipts.forget_values()
+        self._deliveries.finish()
+        # If the note is lost, results are given twice, which loses none; but a new value would be passed over.
+        self._journal.write(durably=self._values is not None)
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def _open_record(self) -> None:
+        if self._store:
+            path, sync = Files.of(self._store).sources, not self._args.no_sync
+            self._journal = Journal(path, like=self._store, fresh=not self._args.resume, sync=sync)
+        self._known = KnownSources(self._journal)
+        self._deliveries = Deliveries(self._journal, self._args.results)
+
+    def _admit(self, values: Values | None) -> list[Admitted]:
+        sources = sources_in(self._fingerprints, self._given.counts)
+        timed = self._args.resume and self._given.facts.latest_time is not None
+        return self._known.admit(sources, self._args.skip, values=values.fingerprints if values else None, timed=timed)
 
 
 def _say_recovery(recovery: Recovery, log: Log) -> None:
-    say(f"resumed with {counted(len(log), 'tuple')}")
+    say(f"resumed with {counted(log.stop, 'tuple')}")
     if recovery.set_aside:
         say(f"  an unfinished end was set aside in {recovery.set_aside}")
     if recovery.recomputed:
@@ -59,44 +113,3 @@ def _say_recovery(recovery: Recovery, log: Log) -> None:
         say(f"  unanswered: {intention.fact_type} {uid!r} on key {intention.key!r}, at offset {intention.offset}")
     if len(recovery.unanswered) > LISTED_INTENTIONS:
         say(f"  and {len(recovery.unanswered) - LISTED_INTENTIONS:,} more unanswered")
-
-
-def _fed_after_values(fed: Fed, values: Facts, facts: Facts) -> int | None:
-    """If the log is these --<input> values and then the first of these facts, how many facts that is."""
-    count = overlap(fed, [*values, *facts[: len(fed)]]) - len(values)
-    if count < 0:
-        return None
-    held = "these values" + (f" and the first {counted(count, 'fact')}" if count else "")
-    if len(values) + count < len(fed):
-        raise UsageError(
-            f"the log ends with {held}. If they are the same events, leave the values out and add --skip {count}; "
-            "if they are new ones, add --skip 0"
-        )
-    say(f"  the log already holds {held}, now passed over (--skip 0 would feed them again)")
-    return count
-
-
-def _already_fed(fed: Fed, facts: Facts) -> int:
-    """How many of the first facts the log holds: all that it was ever fed, or none. Anything else is refused.
-
-    Equal facts can be separate events, so a partial match is the user's to judge.
-    """
-    if not fed or not facts:
-        return 0
-    if same_facts(fed, facts[: len(fed)]):
-        say(
-            f"  the log already holds the first {counted(len(fed), 'fact')}, now passed over "
-            "(--skip 0 would feed them again)"
-        )
-        return len(fed)
-    if shared := overlap(fed, facts):
-        raise UsageError(
-            f"the log ends with the first {counted(shared, 'fact')} of this input. If they are the same events, "
-            f"add --skip {shared}; if they are new ones, --skip 0"
-        )
-    if same_facts(fed[:1], facts[:1]):
-        raise UsageError(
-            f"this input begins as the log does, but is not all of the {counted(len(fed), 'fact')} fed so far "
-            "followed by new ones. Add --skip N to pass over its first N facts, or --skip 0 to feed them all"
-        )
-    return 0

@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import argparse
+import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ..errors import Defect, UsageError
+from ..errors import Defect
 from ..readings.summary import summarize_live
+from ..runtime.faults import reported
+from ..runtime.steps import check_results, feed_in_order
 from . import options
-from .inputs import add_inputs, keys_of, seeds_of
+from .inputs import add_inputs, read_given, values_of
 from .inputs import rewrite as rewrite
-from .notices import load_pipeline, say_outcome, say_skipped, say_unanswered
+from .notices import load_pipeline, say_outcome, say_rule_notes, say_sync_cost, say_unanswered
 from .outputs import Outputs
 from .progress import Progress
-from .terminal import output_diverted, say
-from .wiring import Wiring, refuse_unanswerable
+from .terminal import output_diverted
+from .wiring import Wiring
 
 if TYPE_CHECKING:
-    from ..authoring.pipeline import Pipeline
-    from ..protocol import Facts
     from ..runtime.machine import Machine
+    from .resuming import Intake
 
 HELP = "Run a pipeline on event files or single facts, and write its log."
 EXAMPLE = """
@@ -34,7 +36,7 @@ nest-fast run pipeline.yaml --key k1 --message "Hello" --stub
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_pipeline(parser)
-    options.add_facts(parser, required=False)
+    options.add_facts(parser)
     add_inputs(parser)
     group = parser.add_argument_group("output")
     group.add_argument(
@@ -42,84 +44,82 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     existing = group.add_mutually_exclusive_group()
     existing.add_argument("--overwrite", action="store_true", help="replace output files that exist")
-    existing.add_argument("--resume", action="store_true", help="carry on the log in --out")
-    group.add_argument(
-        "--skip", metavar="N", type=options.natural, help="with --resume: the log already holds the first N facts"
-    )
-    group.add_argument(
-        "--results",
-        metavar="TYPE",
-        action="append",
-        default=[],
-        help="write just the facts of this type, and the log only if --out is given; may be repeated",
-    )
-    group.add_argument(
-        "--results-out", metavar="FILE", type=options.named, help="where they go (default: standard output)"
+    existing.add_argument("--resume", action="store_true", help="carry on the log in --out, with what is new to it")
+    options.add_results(
+        group,
+        "write just the facts of this type, and the log only if --out is given",
+        "where they go: .jsonl, .parquet, .csv and so on (default: standard output)",
     )
     options.add_assembly(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
     options.check_shared(args)
-    if not args.resume and (args.skip is not None or args.unanswered != "keep"):
-        args.parser.error("--skip and --unanswered go with --resume")
+    if not args.resume and args.unanswered not in (None, "keep"):
+        args.parser.error("--unanswered goes with --resume")
     outputs = Outputs(args)
     pipeline = load_pipeline(args)
-    seeds = seeds_of(args, pipeline)
-    machine = None
+    check_results(pipeline, args.results)
+    values = values_of(args, pipeline)
+    machine = intake = None
+    began = time.monotonic()
     try:
         with output_diverted(), Progress() as progress:
-            controllers = Wiring.of(args, pipeline)()
-            refuse_unanswerable(pipeline, controllers)
+            wiring = Wiring.of(args, pipeline)
+            controllers = wiring.checked(pipeline)
             with progress.waiting("reading"):
-                facts = _read_facts(args, pipeline)
-                machine = _assemble(args, pipeline, outputs, controllers, keys_of(seeds, facts))
+                given = read_given(args, pipeline, values)
+                if outputs.store or len(given.counts) > 1 or args.skip:
+                    from .resuming import Intake
+
+                    intake = args.ending.enter_context(closing(Intake(args, outputs.store, given)))
+                outputs.clear()
+                machine = args.nest.Machine(
+                    pipeline,
+                    store=outputs.store,
+                    resume=args.resume,
+                    controllers=controllers,
+                    integrator=wiring.chosen_integrator,
+                    loop_limit=args.loop_limit,
+                    sync=not args.no_sync,
+                )
+            report = partial(progress, "facts") if progress.wanted else None
             # Not `with machine`, which would record a refused resume as its defect.
             with closing(machine), _exit_as_defect():
-                if args.resume:
-                    from .resuming import carry_on
-
-                    seeds, facts = carry_on(args, machine, pipeline, seeds, facts)
-                machine.settle(seeds)
-                machine.feed(facts, partial(progress, "facts") if progress.wanted else None)
+                if intake:
+                    faults = intake.feed(machine, report)
+                else:
+                    faults = feed_in_order(machine, given.values, given.facts, progress=report)
     except (Defect, KeyboardInterrupt) as error:
-        if machine is not None:
-            _keep_history(machine, outputs, error)
+        if machine is not None and outputs.store:
+            error.add_note(f"the history up to there is in {outputs.store}")
+        if machine is not None and isinstance(error, Defect) and not (machine.store and machine.store.failure):
+            try:
+                _write_and_say(args, machine, outputs, intake, "stopped")
+            except OSError as unwritten:  # the defect matters more
+                error.add_note(f"and the output could not be written: {unwritten}")
         raise
-    outputs.write_log(machine.log)
-    outputs.write_results(machine.log)
-    summary = summarize_live(machine.engine)
-    say_outcome(summary, machine.log.count_types(), args.results)
-    say_unanswered(summary.unanswered, "--resume --unanswered")
-    if not (args.functions or args.controller):
-        args.left_to_system = (machine, facts)
+    _write_and_say(args, machine, outputs, intake, "settled")
+    say_sync_cost(machine.store.sync_seconds if machine.store and args.functions else 0, time.monotonic() - began)
+    if intake:
+        args.ending.callback(intake.finish)
+    if faults:
+        raise reported(faults)
+    if not wiring.runs_users_code:
+        args.left_to_system = (machine, given)
     return 0
 
 
-def _read_facts(args: argparse.Namespace, pipeline: Pipeline) -> Facts:
-    facts = pipeline.read_facts(
-        args.facts, type_field=args.type_field, key_field=args.key_field, skip_undeclared=args.skip_undeclared
-    )
-    say_skipped(facts.skipped)
-    if args.facts and not facts:
-        say("warning: --facts gave no facts")
-    if args.skip and args.skip > len(facts):
-        raise UsageError(f"--skip {args.skip} is more than the {len(facts):,} facts given")
-    return facts
-
-
-def _assemble(
-    args: argparse.Namespace, pipeline: Pipeline, outputs: Outputs, controllers: list[Any], keys: Iterator[str | None]
-) -> Machine:
-    if pipeline.has_unfold:
-        from ..runtime.single_key import refuse_second_key
-
-        refuse_second_key(pipeline, keys)
-    outputs.clear()
-    machine_class: type[Machine] = args.nest.Machine
-    return machine_class(
-        pipeline, store=outputs.store, resume=args.resume, controllers=controllers, loop_limit=args.loop_limit
-    )
+def _write_and_say(
+    args: argparse.Namespace, machine: Machine, outputs: Outputs, intake: Intake | None, how: str
+) -> None:
+    assert machine.pipeline is not None
+    outputs.write(machine.log, intake.new_results if intake and args.results_new else None)
+    say_rule_notes(machine.pipeline, machine.engine.rule_counts())
+    summary = summarize_live(machine.engine)
+    say_outcome(summary, machine.log.count_types(), args.results, how)
+    if machine.store:
+        say_unanswered(summary.unanswered, "--resume --unanswered")
 
 
 @contextmanager
@@ -129,11 +129,3 @@ def _exit_as_defect() -> Iterator[None]:
         yield
     except SystemExit as error:
         raise Defect(f"a hosted function called sys.exit({error.code!r})") from error
-
-
-def _keep_history(machine: Machine, outputs: Outputs, error: BaseException) -> None:
-    if outputs.store:
-        error.add_note(f"the history up to there is in {outputs.store}")
-    elif isinstance(error, Defect):
-        with suppress(OSError):  # the defect matters more
-            outputs.write_log(machine.log)

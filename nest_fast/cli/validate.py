@@ -19,6 +19,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     pipeline = load_pipeline(args)
+    if names := pipeline.default_integrator_knots:
+        say(
+            f"note: readiness of {', '.join(map(repr, names))} depends on an integrator. Give one with --integrator, "
+            "or wind through_world with --controller. --stub chooses a demonstration, which grades Russian keywords"
+        )
     knots = sum(record["kind"] == "sys.knot.defined" for record in pipeline.records)
     counts = (
         counted(knots, "knot"),

@@ -1,4 +1,4 @@
-"""The controllers that --functions, --controller and --stub ask for."""
+"""The controllers and the integrator that --functions, --controller, --integrator and --stub ask for."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from ..authoring.pipeline import Pipeline
     from ..controllers.protocol import Controller
+    from ..protocol import Integrator
 
 
 class Wiring(NamedTuple):
@@ -28,10 +29,42 @@ class Wiring(NamedTuple):
     record: str | None
     stub: bool
     folder: str  # where the command was given
+    integrator: str | None = None  # MODULE:FUNCTION
 
     @classmethod
     def of(cls, args: argparse.Namespace, pipeline: Pipeline) -> Wiring:
-        return cls(tuple(pipeline.instructions), args.functions, args.controller, args.stub, os.getcwd())
+        instructions = tuple(pipeline.instructions)
+        return cls(instructions, args.functions, args.controller, args.stub, os.getcwd(), args.integrator)
+
+    @property
+    def runs_users_code(self) -> bool:
+        return bool(self.functions or self.record or self.integrator)
+
+    @property
+    def chosen_integrator(self) -> Integrator | None:
+        if self.integrator:
+            return self._integrate
+        if not self.stub:
+            return None
+        from .. import demo_integrator
+
+        return demo_integrator
+
+    def checked(self, pipeline: Pipeline) -> list[Controller]:
+        """Fresh controllers, unless they or the integrator leave part of the pipeline with nothing to run it."""
+        if self.integrator:
+            _load_function(self.integrator, self.folder)
+        elif not self.stub and (knots := pipeline.default_integrator_knots):
+            raise UsageError(
+                f"{', '.join(map(repr, knots))} can become ready only through an integrator. Give one with "
+                "--integrator MODULE:FUNCTION, or choose the demonstration, which grades Russian keywords, with --stub"
+            )
+        controllers = self()
+        _refuse_unanswerable(pipeline, controllers)
+        return controllers
+
+    def _integrate(self, texts: list[str]) -> Mapping[str, Any]:
+        return _load_function(self.integrator, self.folder)(texts)
 
     def __call__(self) -> list[Controller]:
         controllers: list[Controller] = []
@@ -39,7 +72,7 @@ class Wiring(NamedTuple):
         if self.functions:
             from ..controllers.function_host import FunctionHost
 
-            hosted = _functions_of(_load_module(self.functions, self.folder), self.instructions)
+            hosted = _functions_of(_load_module("--functions", self.functions, self.folder), self.instructions)
             try:
                 controllers.append(FunctionHost(hosted))
             except TypeError as error:
@@ -58,7 +91,7 @@ class Wiring(NamedTuple):
         return controllers
 
 
-def refuse_unanswerable(pipeline: Pipeline, controllers: list[Controller]) -> None:
+def _refuse_unanswerable(pipeline: Pipeline, controllers: list[Controller]) -> None:
     if not (pipeline.instructions or pipeline.winds_through_world):
         return
     from ..runtime.routing import unanswerable
@@ -92,20 +125,30 @@ def _functions_of(module: ModuleType, instructions: tuple[str, ...]) -> Mapping[
 
 
 @cache
-def _load_module(name: str, folder: str) -> ModuleType:
+def _load_function(name: str, folder: str) -> Integrator:
+    module, _, member = name.rpartition(":")
+    function: Integrator | None = getattr(_load_module("--integrator", module, folder), member, None)
+    if not callable(function):
+        raise UsageError(f"--integrator {name}: {module} has no function {member!r}")
+    return function
+
+
+def _load_module(option: str, name: str, folder: str) -> ModuleType:
     """Import as `python FILE` or `python -m NAME` would, with the same folder first on the path."""
-    path = os.path.join(folder, name)
+    path = os.path.normpath(os.path.join(folder, name))
     is_file = name.endswith(".py") or os.sep in name
     if is_file and not os.path.isfile(path):
-        raise UsageError(f"--functions {name}: no such file")
-    sys.path.insert(0, os.path.dirname(path) if is_file else folder)
+        raise UsageError(f"{option} {name}: no such file")
+    if (first := os.path.dirname(path) if is_file else folder) not in sys.path[:1]:
+        sys.path.insert(0, first)
     try:
         return _load_file(path) if is_file else import_module(name)
     except (Exception, SystemExit) as error:
         place = place_in_users_code(error)
-        raise UsageError(f"--functions {name} cannot be imported: {type(error).__name__}: {error}{place}") from error
+        raise UsageError(f"{option} {name} cannot be imported: {type(error).__name__}: {error}{place}") from error
 
 
+@cache
 def _load_file(path: str) -> ModuleType:
     from importlib.machinery import SourceFileLoader
     from types import ModuleType

@@ -1,4 +1,4 @@
-"""What durability asks of a file system: whole writes, syncs, atomic replacement, locks and room."""
+"""What durability asks of a file system: whole writes, syncs, atomic replacement and room."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-
-from ..errors import UsageError
 
 RESERVE_BYTES = 256 << 20  # left free on a disk; on a small one, a hundredth of it
 
@@ -93,14 +91,6 @@ def sync_folder(path: str) -> None:
             raise
     finally:
         os.close(descriptor)
-
-
-def lock(descriptor: int, path: str) -> None:
-    """Become the file's one writer, until the descriptor is closed or the process ends."""
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise UsageError(f"{path} is locked: another machine is writing it, and a log has one writer") from None
 
 
 def is_device(path: str) -> bool:

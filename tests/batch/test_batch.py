@@ -5,6 +5,7 @@ import shutil
 import threading
 from collections import defaultdict
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -88,7 +89,6 @@ def test_logs_depend_on_neither_workers_nor_pieces_nor_how_the_input_came(
     nest.run_batch(flights, events, tmp_path / "processes", shards=3, workers=2)
     monkeypatch.setattr(inputs, "MIN_PART_BYTES", 9000)
     monkeypatch.setattr(split, "PIECE_BYTES", 1)
-    monkeypatch.setattr(shard, "PIECE_BYTES", 1)
     batch(flights, events, tmp_path / "parts", shards=3)
     batch(flights, [tmp_path / "head.gz", io.BytesIO(b"".join(lines[200:]))], tmp_path / "mixed", shards=3)
     assert logs(tmp_path / "processes") == logs(tmp_path / "parts") == logs(tmp_path / "mixed")
@@ -99,7 +99,7 @@ def test_logs_depend_on_neither_workers_nor_pieces_nor_how_the_input_came(
     ("size", "shards"), [(0, 1), (64 << 20, 1), ((64 << 20) + 1, 2), (5 << 30, 128), (1 << 50, 8192)]
 )
 def test_the_default_number_of_shards_follows_from_size(size, shards):
-    assert inputs.default_shards([inputs.Input("", "", size)], per_key=False) == shards
+    assert inputs.default_shards([inputs.InputFile("", "", size, None, True, {})], per_key=False) == shards
 
 
 def test_an_empty_input_gives_logs_of_the_records(batch, flights, tmp_path):
@@ -145,7 +145,7 @@ def test_a_folder_is_tied_to_its_input_pipeline_and_layout(nest, batch, flights,
     same = {"pipeline": flights, "facts": events, "out": runs, "shards": 2}
     for change, message in [
         ({"facts": io.BytesIO(events.read_bytes().replace(b"2013-01-01", b"2013-01-02"))}, "another input"),
-        ({"facts": io.BytesIO(events.read_bytes().replace(b"JFK", b"jfk", 1))}, "another input"),
+        ({"facts": io.BytesIO(events.read_bytes().replace(b"JFK", b"jfk", 1))}, "then differs"),
         ({"pipeline": nest.load_pipeline(tmp_path / "other.yaml")}, "another pipeline"),
         ({"shards": 3}, "shard count of 2"),
         ({"per_key": True}, "not a log for each key"),
@@ -243,3 +243,72 @@ def test_the_command_gives_an_unfold_a_machine_for_each_key(core_name, tmp_path)
     assert (process.returncode, out) == (0, b""), err
     assert b"each key gets its own machine" in err and b"3  brief.ready" in err
     assert len(logs(tmp_path / "runs")) == 3
+
+
+@pytest.mark.parametrize("per_key", [False, True])
+def test_every_task_may_run_twice_at_once_and_again_at_any_time(nest, jobs, tmp_path, per_key):
+    submitted = []
+
+    class Repeating(ThreadPoolExecutor):
+        def submit(self, task, *arguments):
+            for earlier in submitted[-3:]:
+                super().submit(*earlier)
+            submitted.append((task, *arguments))
+            super().submit(task, *arguments)
+            return super().submit(task, *arguments)
+
+    def files():
+        return {path: path.read_bytes() for path in runs.rglob("*") if path.is_file()}
+
+    runs, delivered = tmp_path / "runs", []
+    for count in (12, 24):
+        write_jobs(tmp_path, count)
+        with Repeating(4) as executor:
+            options = {"results": "job.done", "results_new": True, "resume": True, "per_key": per_key, "sync": False}
+            report = nest.run_batch(**jobs, out=runs, executor=executor, **options)
+        before = files()
+        for task, *arguments in submitted:
+            with suppress(nest.Defect, FileNotFoundError):
+                task(*arguments)
+        assert files() == before and report.sources[0].fed == 12
+        delivered += records(b"".join(logs(runs / "results").values()))
+    assert sorted(each["payload"]["data"]["result"]["job"] for each in delivered) == calls(tmp_path) == [*range(24)]
+
+
+def test_a_folder_takes_another_input_only_when_told_to_and_keeps_its_shards(nest, batch, flights, events, tmp_path):
+    lines = events.read_bytes().splitlines(keepends=True)
+    batch(flights, events, tmp_path / "whole", shards=3, results="flight.completed")
+    batch(flights, io.BytesIO(b"".join(lines[:200])), tmp_path / "daily", shards=3, results="flight.completed")
+    with pytest.raises(nest.UsageError, match="add --resume"):
+        batch(flights, events, tmp_path / "daily")
+    report = batch(flights, events, tmp_path / "daily", resume=True)
+    assert report.sources == [(str(events), len(lines), len(lines) - 200)]
+    for folder in (".", "results"):
+        assert logs(tmp_path / "daily" / folder) == logs(tmp_path / "whole" / folder)
+
+
+def test_a_lost_record_feeds_nothing_twice(nest, batch, flights, events, tmp_path):
+    runs, more = tmp_path / "runs", jsonl(fact("flight.arrived", {}, f"k{key}") for key in range(9))
+    batch(flights, events, runs, shards=2)
+    whole = logs(runs)
+    for name in ("shard-0000.jsonl.sources", ".batch/done-0000.json"):
+        (runs / name).unlink()
+    with pytest.raises(nest.BatchError, match="Give every source again"):
+        batch(flights, io.BytesIO(more), runs, resume=True)
+    assert logs(runs)["shard-0000.jsonl"] == whole["shard-0000.jsonl"]
+    report = batch(flights, [events, io.BytesIO(more)], runs)
+    assert sum(report.fact_types[name] for name in flights.input_types) == len(records(events)) + 9
+    (runs / "manifest.sources").unlink()
+    with pytest.raises(nest.UsageError, match="missing or damaged"):
+        batch(flights, events, runs, resume=True)
+
+
+def test_dataframes_are_sources_by_input(batch, flights, tmp_path):
+    import pyarrow
+
+    table, rejects = pyarrow.table({"flight": ["a", None, "b"]}), []
+    sources = dict.fromkeys(["scheduled", "departed", "arrived"], table)
+    for fed in (6, 0):
+        report = batch(flights, sources, tmp_path, shards=2, key_field="flight", rejects=rejects.append)
+        assert (report.fact_types["flight.completed"], sum(source.fed for source in report.sources)) == (2, fed)
+    assert [reject.line for reject in rejects] == [2] * 6

@@ -2,12 +2,27 @@
 
 import os
 import signal
+import time
 
 import pytest
 from distributed import LocalCluster
 
 import nest_fast as nest
-from tests.commands import FIRST_DAY, FLIGHTS, ROOT, calls, logs, start, write_jobs
+from tests.commands import FIRST_DAY, FLIGHTS, ROOT, calls, logs, start, wait_until, write_jobs
+
+SLOW_JOB = """
+import os, time
+from pathlib import Path
+
+HERE = Path(__file__).parent
+
+def work(scope):
+    if scope["asked"]["job"] == 9:
+        (HERE / "busy").write_text(str(os.getpid()))
+        while not (HERE / "go").exists():
+            time.sleep(0.01)
+    return {}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -70,3 +85,33 @@ def test_a_worker_killed_in_a_service_call_repeats_no_effect(cluster, tmp_path):
     assert (process.returncode, calls(tmp_path)) == (0, list(range(24))), err
     # A finished shard is taken up again too, if its result died with the worker.
     assert b"\nresumed " in err and b"1 intention left unanswered" in err
+
+
+def test_an_idle_worker_that_is_killed_takes_no_results_with_it(cluster, tmp_path):
+    """Dask computes again the tasks whose answers died with it, while one shard still runs and after."""
+    write_jobs(tmp_path, 24)
+    (tmp_path / "jobs.py").write_text(SLOW_JOB)
+    options = ("--functions", "jobs.py", "--shards", 4, "--results", "job.done", "--out", "runs")
+    with cluster.get_client() as client:
+        client.wait_for_workers(2)
+        workers = set(client.run(os.getpid).values())
+        process = start(
+            "batch",
+            "jobs.yaml",
+            "--facts",
+            "jobs.jsonl",
+            *options,
+            "--scheduler",
+            cluster.scheduler_address,
+            cwd=tmp_path,
+        )
+        wait_until(lambda: len(logs(tmp_path / "runs" / "results")) >= 2 and (tmp_path / "busy").exists())
+        time.sleep(0.3)
+        (idle,) = workers - {int((tmp_path / "busy").read_text())}
+        os.kill(idle, signal.SIGKILL)
+        time.sleep(0.3)
+        (tmp_path / "go").touch()
+        _, err = process.communicate()
+        wait_until(lambda: not any(client.processing().values()))
+    assert process.returncode == 0, err
+    assert b"".join(logs(tmp_path / "runs" / "results").values()).count(b"\n") == 24

@@ -116,3 +116,48 @@ def test_a_missing_extension_says_how_to_build_it_and_the_reference_needs_none(t
     assert (refused.returncode, refused.stdout) == (1, "")
     assert all(words in refused.stderr for words in ("make build", "shadows", str(Path(tmp_path, "nest_fast"))))
     assert len(demo("--engine", "reference").stdout.splitlines()) == 6
+
+
+@pytest.mark.parametrize(
+    ("line", "refusal"),
+    [
+        ("--facts - --out e --overwrite < e", "is an input"),
+        ("--facts /dev/stdin --results flight.arrived --results-out e --overwrite < e", "is an input"),
+        ("--facts e --out hard-link --overwrite", "is an input"),
+        ("--facts e >> e", "standard output is an input"),
+        ("--facts e --rejects soft-link", "is an input"),
+        ("--facts e --results flight.arrived --results-out /dev/fd/3 3>> e", "is an input"),
+        ("--out e --overwrite --results flight.arrived >> e", "where standard output goes"),
+        ("--out run.jsonl --results flight.arrived --results-out run.jsonl.sources", "same place"),
+        ("--out /dev/fd/1 --results flight.arrived --results-out -", "same place"),
+    ],
+)
+def test_no_spelling_lets_an_output_land_on_an_input_or_another_output(tmp_path, line, refusal):
+    shutil.copy(FIRST_DAY, tmp_path / "e")
+    os.link(tmp_path / "e", tmp_path / "hard-link")
+    os.symlink("e", tmp_path / "soft-link")
+    ended = shell(line, tmp_path)
+    assert ended.returncode and refusal in ended.stderr
+    assert (tmp_path / "e").read_bytes() == FIRST_DAY.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--results flight.arrived --results-out /dev/stderr --overwrite 2>> f",
+        "--results flight.arrived --results-out link-to-stderr 2>> f",
+        "--results flight.arrived --results-out /dev/fd/3 --overwrite 3>> f",
+        "--out /dev/stderr --overwrite 2>> f",
+    ],
+)
+def test_a_descriptor_is_written_to_and_never_replaced(tmp_path, line):
+    (tmp_path / "f").write_text("earlier\n")
+    os.symlink("/dev/stderr", tmp_path / "link-to-stderr")
+    assert shell(f"--arrived late {line}", tmp_path).returncode == 0
+    assert (tmp_path / "f").read_text().startswith("earlier\n") and '"late"' in (tmp_path / "f").read_text()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["f", "link-to-stderr"]
+
+
+def shell(line, folder):
+    command = ["sh", "-c", f'exec "$@" {line}', "sh", sys.executable, "-m", "nest_fast", "run", FLIGHTS]
+    return subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)

@@ -30,14 +30,15 @@ def test_a_new_file_or_a_grown_one_carries_the_log_on(cli, unbroken, more):
     cli("run", FLIGHTS, "--facts", "a", "--out", "run.jsonl")
     ended = cli("run", FLIGHTS, "--facts", more, *RESUME)
     assert Path("run.jsonl").read_bytes() == unbroken
-    assert ("already holds the first 950 facts" in ended.err) == (more == "all")
+    assert ("passed over 950 facts" in ended.err) == (more == "all")
 
 
 def test_a_partial_match_is_left_to_the_user(cli, unbroken):
     Path("part").write_bytes(b"".join(Path("b").read_bytes().splitlines(keepends=True)[:40]))
-    cli("run", FLIGHTS, "--facts", "a", "part", "--out", "run.jsonl")
+    Path("both").write_bytes(Path("a").read_bytes() + Path("part").read_bytes())
+    cli("run", FLIGHTS, "--facts", "both", "--out", "run.jsonl")
     before = Path("run.jsonl").read_bytes()
-    for facts, remedy in [("b", "--skip 40"), ("a", "--skip N")]:
+    for facts, remedy in [("b", "--skip 40"), ("a", "--skip 950")]:
         ended = cli("run", FLIGHTS, "--facts", facts, *RESUME)
         assert ended.status == 1 and remedy in ended.err
         assert Path("run.jsonl").read_bytes() == before
@@ -64,9 +65,8 @@ def test_a_value_whose_run_was_stopped_is_not_taken_for_a_new_one(cli, tmp_path)
     assert "1  job.asked" in cli(*first, *RESUME).err
 
     assert cli(*second, *RESUME).status == 1
-    ended = cli(*second, *RESUME)
-    assert ended.status == 1 and "leave the values out" in ended.err
-    assert "3  job.asked" in cli(*second, *RESUME, "--skip", "0").err
+    assert "2  job.asked" in cli(*second, *RESUME).err
+    assert "3  job.asked" in cli(*second, *RESUME).err
 
 
 def test_a_new_value_does_not_hide_facts_that_were_fed(cli, unbroken):

@@ -77,11 +77,9 @@ def test_plain_records_become_data_and_other_types_are_counted(cli):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (json.dumps([LANDED], indent=2).encode(), "array"),
-        (json.dumps([LANDED]).encode(), "array"),
         (b"event,flight_id,delay\nflight.arrived,UA1,4\n", "CSV"),
         (jsonl([LANDED]).decode().encode("utf-16"), "UTF-16"),
-        (jsonl([{**LANDED, "offset": 0}]), "log"),
+        (jsonl([{**LANDED, "offset": 7}]), "log"),
         (jsonl([{"event": "flight.arrived"}]), "--type-field"),
     ],
 )
@@ -123,13 +121,13 @@ def test_a_file_is_replaced_only_when_asked_and_never_if_it_is_an_input(cli):
 
 
 def test_results_go_beside_the_log_or_instead_of_it(cli):
-    results = ("run", FLIGHTS, "--facts", FIRST_DAY, "--results", "flight.completed", "--results", "flight.lost")
+    results = ("run", FLIGHTS, "--facts", FIRST_DAY, "--results", "flight.completed", "--results", "flight.completed")
     alone = cli(*results)
     beside = cli(*results, "--out", "run.jsonl", "--results-out", "done.jsonl")
     assert types_of(alone.out) == ["flight.completed"] * 831
     assert (beside.out, Path("done.jsonl").read_bytes()) == (b"", alone.out)
     assert len(records(Path("run.jsonl"))) == 4175
-    assert "0  flight.lost" in alone.err
+    assert "0  flight.completed" in cli("run", FLIGHTS, "--results", "flight.completed").err
 
 
 def test_inputs_are_facts_on_one_key_in_the_order_given(cli):
@@ -162,6 +160,12 @@ def test_inputs_are_facts_on_one_key_in_the_order_given(cli):
         (["--unanswered", "fail"], 2, "--resume"),
         (["--results", "t", "--out", "-"], 2, "same place"),
         (["--results", "t", "--results-out", "run.meta.json", "--out", "run.jsonl"], 2, "sidecar"),
+        (["--results", "flight.complete"], 1, "did you mean 'flight.completed'"),
+        (["--results-new"], 2, "need --results"),
+        (["--integrator", "grading"], 2, "MODULE:FUNCTION"),
+        (["--source", "x"], 2, "INPUT=FILE"),
+        (["--source", "arived=x", "--key-field", "k"], 1, "did you mean 'arrived'"),
+        (["--time-field", "t"], 2, "neither is given"),
         (["--out", ""], 2, "--out: the name is empty"),
         (["--facts", "x", "--type-field", "\udcff", "--key-field", "k"], 2, "not UTF-8"),
         (["--loop-limit", "0"], 2, "at least 1"),
@@ -268,11 +272,45 @@ def test_validate_counts_the_units_or_lists_every_fault(cli):
     assert ended.status == 1 and "bad.yaml:2:1" in ended.err and "descriptors[0].action" in ended.err
 
 
-@pytest.mark.parametrize("command", ["validate", "run"])
-def test_depending_on_the_default_integrator_is_said(cli, command):
+def test_a_knot_that_needs_an_integrator_runs_only_once_one_is_chosen(cli):
     from nest_fast.authoring.demo import PIPELINE
 
     Path("demo.yaml").write_text(json.dumps(PIPELINE))
-    ended = cli(command, "demo.yaml")
-    assert ended.status == 0 and "'intent.understanding' depends on the default integrator" in ended.err
-    assert "integrator" not in cli(command, FLIGHTS).err
+    Path("grading.py").write_text("def sure(texts):\n    return {'state': 'sure', 'grade': 1}\n")
+    Path("events").write_bytes(jsonl([fact(PIPELINE["inputs"][0]["writes"], {"text": "Hello"}, "k")]))
+    assert "'intent.understanding' depends on an integrator" in cli("validate", "demo.yaml").err
+    assert "integrator" not in cli("validate", FLIGHTS).err
+    run, batch = ("run", "demo.yaml", "--facts", "events"), ("batch", "demo.yaml", "--facts", "events", "--out", "runs")
+    for command in (run, batch):
+        ended = cli(*command)
+        assert ended.status == 1 and "--integrator MODULE:FUNCTION" in ended.err and "--stub" in ended.err
+    assert "has no function 'unsure'" in cli(*run, "--integrator", "grading.py:unsure").err
+    assert cli(*run, "--stub").status == 0
+    assert b'"state":"sure"' in cli(*run, "--integrator", "grading.py:sure").out
+    assert cli(*batch, "--integrator", "grading:sure", "--workers", 1).status == 0
+    assert b'"state":"sure"' in Path("runs/shard-0000.jsonl").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["run", FLIGHTS, "--arrived", "x", "--key", "a", "--key", "b"],
+        ["run", FLIGHTS, "--out", "a", "--out=b"],
+        ["run", FLIGHTS, "--facts", "x", "--key-field", "k", "--type-field", "a", "--type-field", "b"],
+        ["batch", FLIGHTS, "--facts", "x", "--out", "runs", "--shards", "1", "--shards", "2"],
+        ["summary", "log", "--key", "a", "--key", "b"],
+        ["show", "log", "--kind", "domain.fact", "--kind", "sys.knot.ready"],
+        ["trace", "log", "--html", "a", "--html", "b"],
+    ],
+)
+def test_an_option_that_takes_one_value_is_not_given_two(cli, arguments):
+    ended = cli(*arguments)
+    assert ended.status == 2 and "takes one value" in ended.err
+
+
+def test_results_survive_a_defect(cli, tmp_path):
+    write_jobs(tmp_path, 3)
+    Path("trap-2").write_text("raise")
+    ended = cli(*JOBS_RUN, "--facts", "jobs.jsonl", "--results", "job.done")
+    assert (ended.status, types_of(ended.out)) == (1, ["job.done"] * 2)
+    assert "stopped: " in ended.err and "settled" not in ended.err and "a bug" in ended.err
