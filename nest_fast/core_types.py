@@ -43,13 +43,13 @@ class Columns(dict[str, "NDArray[Any]"]):
 class OpenState(NamedTuple):
     """What one knot or bind holds for one key."""
 
-    state: str  # "waiting", "stalled", "open_rendezvous", "absorbed" or "failed"
-    unit: str  # the id of the knot or bind
+    state: str  # "waiting", "stalled", "open_rendezvous", "absorbed", "failed", "late" or "late_answer"
+    unit: str  # the id of the knot or bind; the fact type of what came late
     key: str | None
     since: int  # offset of the tuple that opened the episode or rendezvous, or was first absorbed
     lacks: tuple[str, ...]  # slots that the condition needs, or scope names that are still empty
     reason: str  # "condition", "grade", "in_flight", "failed" or "budget" for a clew; what a fault dropped; else ""
-    times: int  # readiness tuples absorbed, or faults; else 1
+    times: int  # readiness tuples absorbed, faults, or late facts; else 1
     deadline: int | None = None  # when a clew will expire
 
 
@@ -67,6 +67,9 @@ class Survey(NamedTuple):
     deadlines: int = 0  # that are pending
     overdue: int = 0  # of those, the ones no later than the latest time on the log
     next_deadline: int | None = None
+    closed: int = 0  # keys
+    late: int = 0  # facts from outside that came after their key was closed
+    late_answers: int = 0  # answers that did; a failure among them is also `uncollected`
 
 
 class OpenGroup(NamedTuple):

@@ -48,7 +48,7 @@ from nest_fast.rules.conditions import Junction
 from nest_fast.rules.envelope import checked_emission, checked_integration, emissions_of
 from nest_fast.errors import UsageError
 from nest_fast.rules.lines import BadLine, Undeclared, parse_line, wrong_offset
-from nest_fast.rules.records import REDUCERS, EmitSpec, InvalidRecord, parse_descriptor, parse_knot, rejection
+from nest_fast.rules.records import REDUCERS, FIRINGS, EmitSpec, InvalidRecord, parse_descriptor, parse_knot, rejection
 from nest_fast.core_types import (
     COLUMN_TYPES, KINDS, BlockReport, Columns, Correlation, Counters, LineFault, OpenGroup, OpenState, Survey,
     WoundFact,
@@ -121,6 +121,7 @@ include "engine/deadlines.pxi"
 include "engine/semantic.pxi"
 include "engine/world.pxi"
 include "engine/descriptors.pxi"
+include "engine/binds.pxi"
 include "engine/dispatch.pxi"
 include "engine/registrar.pxi"
 include "engine/topology.pxi"

@@ -22,7 +22,7 @@ _DROPPED = {
     "nothing": "nothing else",
     "clew": "the clew",
     "publication": "the publication",
-    "rendezvous": "the rendezvous",
+    "scope": "the part of the scope that was too much",
     "wave": "the rest of the wave",
     "registration": "the registration",
     "episodes": "the episodes that would have begun meanwhile",

@@ -5,8 +5,15 @@ cdef enum CellFlag:
     READY = 2  # the last test passed
     FAILED = 4  # the intention in flight failed
     ACTIVATED = 8
-    FIRED = 16
+    FIRED = 16  # the bind is done with this key
+    REPEATING = 32  # it has fired, and keeps its scope to fire again
+    ATTEMPTING = 64  # it awaits the outcome of an attempt
     EXPIRING = 128  # a clew with a deadline
+
+cdef enum Phase:  # of a key (ruling 33)
+    KEY_OPEN
+    KEY_CLOSING  # no knot winds, but readiness up to then is still on its way
+    KEY_CLOSED
 
 cdef enum Owner:  # of a cell that only keeps a tally; that of any other is the number of its unit
     ASIDE = 1 << 29  # plus a unit's number: readiness that a bind absorbed, or that an observed log owes a knot
@@ -32,9 +39,10 @@ cdef struct Cell:  # the unit's own registers follow
 
 
 cdef struct KeyCells:  # nearly every key has a cell or two, in one list; one with many has a hash table of lists
-    Cell* first  # with a mask, really the array of buckets
+    Cell* first  # with `bits`, really the array of buckets
     uint32_t count  # of cells
-    uint32_t mask  # one less than the buckets
+    uint8_t bits  # there are 2 to this power of buckets
+    uint8_t phase  # a Phase
 
 
 cdef inline size_t size_class_of(size_t size) noexcept nogil:
@@ -48,9 +56,9 @@ cdef inline size_t size_of_class(size_t size_class) noexcept nogil:
 
 
 cdef inline Cell** bucket_of(KeyCells* held, uint32_t owner) noexcept nogil:
-    if held.mask == 0:
+    if held.bits == 0:
         return &held.first
-    return <Cell**>held.first + ((owner * 0x9E3779B97F4A7C15ULL) >> 32 & held.mask)
+    return <Cell**>held.first + ((owner * 0x9E3779B97F4A7C15ULL) >> 32 & ((1u << held.bits) - 1))
 
 
 @cython.final
@@ -66,6 +74,15 @@ cdef class Cells:
     cdef inline KeyCells* of_key(self, uint32_t key) noexcept nogil:
         return <KeyCells*>vector_at(&self.by_key, key, sizeof(KeyCells))
 
+    cdef inline KeyCells* reach(self, uint32_t key) except NULL nogil:
+        while self.count <= key:
+            memset(vector_reach(&self.by_key, self.count, sizeof(KeyCells), self.arena), 0, sizeof(KeyCells))
+            self.count += 1
+        return self.of_key(key)
+
+    cdef inline int phase_of(self, uint32_t key) noexcept nogil:
+        return self.of_key(key).phase if key < self.count else <int>KEY_OPEN
+
     cdef inline Cell* find(self, uint32_t key, uint32_t owner) noexcept nogil:
         if key >= self.count:
             return NULL
@@ -76,11 +93,8 @@ cdef class Cells:
 
     cdef inline Cell* open(self, uint32_t key, uint32_t owner, size_t size, size_t offset) except NULL nogil:
         """A zeroed cell, where there is none."""
-        while self.count <= key:
-            (<KeyCells*>vector_reach(&self.by_key, self.count, sizeof(KeyCells), self.arena))[0] = KeyCells(NULL, 0, 0)
-            self.count += 1
-        cdef KeyCells* held = self.of_key(key)
-        if held.count >= CELLS_PER_BUCKET * (held.mask + 2):
+        cdef KeyCells* held = self.reach(key)
+        if held.count >= CELLS_PER_BUCKET * ((1u << held.bits) + 1):
             self.spread(held)
         cdef size_t size_class = size_class_of(size)
         cdef Cell* cell = self.free_cells[size_class]
@@ -117,12 +131,19 @@ cdef class Cells:
         cell.tally += 1
         return cell
 
+    cdef void take_off(self, uint32_t key, uint32_t owner, uint32_t count) noexcept nogil:
+        """From a tally that has at least so many."""
+        cdef Cell* cell = self.find(key, owner)
+        cell.tally -= count
+        if cell.tally == 0:
+            self.close(key, cell)
+
     cdef int spread(self, KeyCells* held) except -1 nogil:
-        cdef size_t buckets = 4 * (held.mask + 1)
+        cdef size_t buckets = 4u << held.bits
         cdef vector[Cell*] cells
         cdef Cell* cell
         list_cells(held, &cells)
-        held.first, held.mask = <Cell*>self.arena.allocate_zeroed(buckets * sizeof(Cell*)), buckets - 1
+        held.first, held.bits = <Cell*>self.arena.allocate_zeroed(buckets * sizeof(Cell*)), held.bits + 2
         for cell in cells:
             cell.next = bucket_of(held, cell.owner)[0]
             bucket_of(held, cell.owner)[0] = cell
@@ -133,8 +154,8 @@ cdef inline int list_cells(KeyCells* held, vector[Cell*]* cells) except -1 nogil
     cdef Cell* cell
     cdef size_t bucket
     cells.clear()
-    for bucket in range(held.mask + 1):
-        cell = (<Cell**>held.first)[bucket] if held.mask else held.first
+    for bucket in range(1u << held.bits):
+        cell = (<Cell**>held.first)[bucket] if held.bits else held.first
         while cell != NULL:
             cells.push_back(cell)
             cell = cell.next
@@ -158,6 +179,15 @@ cdef inline Value* touch_slot(Cell* cell, size_t slot, size_t slot_count) noexce
         (<uint16_t*>(slots_of(cell) + slot_count))[cell.touched] = slot
         cell.touched += 1
     return value
+
+
+cdef void empty_slot(Cell* cell, uint16_t slot, size_t slot_count) noexcept nogil:
+    """As if it had never been touched."""
+    cdef uint16_t* order = <uint16_t*>(slots_of(cell) + slot_count)
+    cdef size_t at = find(order, order + cell.touched, slot) - order
+    cell.touched -= 1
+    memmove(order + at, order + at + 1, (cell.touched - at) * sizeof(uint16_t))
+    slots_of(cell)[slot] = absent()
 
 
 cdef inline int snapshot_slots(Arena arena, Cell* cell, const Text** names, size_t count, Value* out) except -1 nogil:

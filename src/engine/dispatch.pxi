@@ -15,6 +15,7 @@ cdef struct Route:  # all that hangs on one name; empty and zero at first
     vector[Subscription] subscriptions  # to the knot of this name, in order of registration
     uint32_t knot  # the unit number of the knot with this id, plus one
     uint32_t descriptor  # likewise
+    bint closes  # a fact of this type finishes its key
     bint claimed  # a controller takes facts of this type
 
 

@@ -454,6 +454,7 @@ cdef class Engine:
 
     cdef inline int rest(self) except -1 nogil:
         """Between two runs."""
+        self.topology.finish_closing()
         self.turn.guard.free_accounts()
         return 0
 

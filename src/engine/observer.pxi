@@ -52,6 +52,10 @@ cdef class Observer(Topology):
     cdef Knot new_world_knot(self):
         return FollowedKnot.__new__(FollowedKnot)
 
+    cdef bint is_from_a_knot(self) noexcept nogil:
+        cdef Route* route = self.routes.find(name_of(self.turn.row))
+        return route != NULL and route.knot != 0
+
     cdef inline int observe(self, size_t offset) except -1 nogil:
         self.turn.focus(offset, seed_cause(offset))
         self.turn.attend()
@@ -140,6 +144,7 @@ cdef Observer replayed(Tape tape):
                 observer.observe(offset)
         start += LONG_ROWS
         PyErr_CheckSignals()
+    observer.finish_closing()
     for key in range(observer.turn.cells.count if (<SilentTurn>observer.turn).owed else 0):
         observer.await_owed(key)
     return observer

@@ -5,6 +5,11 @@ cdef enum WindingMode:
     LOCAL
     THROUGH_WORLD
 
+cdef enum Firing:  # in the order of FIRINGS
+    ONCE
+    EVERY
+    UNTIL_SUCCESS
+
 
 cdef struct RulePlan:  # a collect rule, for one of the types that it matches
     const Text* fact_type
@@ -59,6 +64,8 @@ cdef struct DescriptorPlan:
     const Interest* interests  # one for each knot that wakes it
     size_t interest_count
     const Text* writes  # what an emit descriptor publishes; NULL for an operator bind
+    const Text** closes  # the fact types that finish a key, in the one record that lists them
+    size_t close_count  # zero in any other
     Value triggered_by  # that member of each publication; the rest are a bind's
     const Text** slots  # the names of its scope
     size_t slot_count
@@ -67,6 +74,7 @@ cdef struct DescriptorPlan:
     size_t demand_count
     const Gate* gates  # in the order that they are tried
     size_t gate_count
+    int fires  # a Firing
     Value instruction  # for each request
     Value schema  # likewise, or absent
     Value emit  # likewise
@@ -160,6 +168,8 @@ cdef DescriptorPlan* emit_plan(Arena arena, spec) except NULL:
     plan.interests, plan.interest_count = interest, 1
     plan.writes = keep_text(arena, spec.writes)
     plan.triggered_by = keep_plain(arena, [spec.knot])
+    if spec.closes:
+        plan.closes, plan.close_count = keep_texts(arena, spec.closes), len(spec.closes)
     return plan
 
 
@@ -198,6 +208,7 @@ cdef DescriptorPlan* operator_plan(Arena arena, spec) except NULL:
             after_grade=keep_text(arena, after),
         )
         plan.gate_count += 1
+    plan.fires = FIRINGS.index(spec.fires)
     plan.instruction = keep_plain(arena, spec.instruction)
     plan.schema = absent() if spec.schema is None else keep_plain(arena, spec.schema)
     plan.emit = keep_plain(arena, spec.emit)

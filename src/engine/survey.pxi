@@ -1,6 +1,6 @@
 # What is open in a topology (ruling 18): from live registers, or from those that an observer rebuilds.
 
-cdef tuple STATES = ("absorbed", "open_rendezvous", "stalled", "waiting", "failed")
+cdef tuple STATES = ("absorbed", "open_rendezvous", "stalled", "waiting", "failed", "late", "late_answer")
 cdef object ENTRY_ORDER = attrgetter("since", "unit", "state", "reason")
 # A session surveys a key at every submission, and a named tuple's own constructor is Python code.
 cdef object new_named = tuple.__new__
@@ -32,9 +32,9 @@ cdef object survey_of(Topology topology, key, limit):
     cdef vector[Cell*] cells
     cdef bint lists = limit != 0
     cdef Cell* cell
-    cdef size_t faults_before, failed_keys = 0
     cdef size_t pending = 0, overdue = 0
     cdef int64_t deadline, soonest = NEVER
+    cdef size_t faults_before, failed_keys = 0, closed_keys = 0
     cdef int state
     memset(counts, 0, sizeof(counts))
     for number in range(first, turn.cells.count if key is ... else min(first + 1, turn.cells.count)):
@@ -51,6 +51,7 @@ cdef object survey_of(Topology topology, key, limit):
             if lists and state != AT_REST:
                 found[state].push_back(OpenCell(cell.since, number, cell))
         failed_keys += counts[<int>KEY_FAILED] > faults_before
+        closed_keys += turn.cells.phase_of(number) != KEY_OPEN
 
     entries = []
     for state in range(AT_REST):
@@ -64,7 +65,8 @@ cdef object survey_of(Topology topology, key, limit):
     ]
     totals = counts[<int>WAITING], counts[<int>STALLED], counts[<int>OPEN_RENDEZVOUS], counts[<int>ABSORBED]
     deadlines = pending, overdue, time_or_none(soonest)
-    return new_named(Survey, (*totals, dormant, uncollected, entries, failed_keys, *deadlines))
+    closing = closed_keys, counts[<int>LATE], counts[<int>LATE_ANSWER]
+    return new_named(Survey, (*totals, dormant, uncollected, entries, failed_keys, *deadlines, *closing))
 
 
 cdef list in_order(list entries):

@@ -10,6 +10,11 @@ cdef class Topology:
     cdef bint calls_python
     cdef dict remarks  # the number of each, by its state, unit and reason; or None
     cdef set refused  # the names of the registrations that failed; or None
+    cdef vector[uint32_t] persistent  # the binds that fire until success, in order of registration
+    cdef bint may_close  # some fact type closes keys, or once did
+    cdef vector[uint32_t] closing  # keys
+    cdef vector[Cell*] cells_in_hand
+    cdef unordered_map[uint64_t, uint32_t] late_remarks  # by fact type and state
 
     cdef int start(self, Turn turn) except -1:
         self.turn, self.units, self.routes = turn, turn.units, Routes.__new__(Routes)
@@ -30,11 +35,14 @@ cdef class Topology:
         """Take the tuple in hand."""
         cdef int kind = kind_of(self.turn.row)
         if kind < KNOT_READY:
+            self.hear_sown_record()
             return self.register()
         if kind == FACT and same_text(self.turn.tape.name(self.turn.row), NEST_FAILED) and not self.take_failure():
             return 0
+        if self.may_close and self.turn.cells.phase_of(self.turn.row.key) != KEY_OPEN:
+            return self.take_late()
         if self.turn.is_skipped:
-            return 0
+            return self.end_attempts(False) if kind == FACT else 0
         return self.dispatch_fact() if kind == FACT else self.dispatch_readiness()
 
     cdef bint take_failure(self) except -1 with gil:
@@ -47,11 +55,15 @@ cdef class Topology:
         self.remark(KEY_FAILED, unit_of(failure), failure["dropped"])
         if failure["dropped"] == "wave":
             turn.is_skipped = True
-        cdef size_t cause = max(failure["offset"], turn.tape.base)
-        return cause == turn.offset or turn.tape.row(cause).tag != turn.row.tag
+        cdef size_t cause = failure["offset"]
+        return cause < turn.tape.base or turn.tape.row(cause).tag != turn.row.tag
 
     cdef int remark(self, int state, str unit_id, str reason) except -1:
         """Add one to a tally on the key in hand."""
+        self.turn.cells.add_one(self.turn.row.key, ASIDE | self.remark_number(state, unit_id, reason), self.turn.offset)
+        return 0
+
+    cdef int64_t remark_number(self, int state, str unit_id, str reason) except -1:
         cdef Remark remark
         if self.remarks is None:
             self.remarks = {}
@@ -61,7 +73,85 @@ cdef class Topology:
             remark.aside_state, remark.text, remark.number = state, reason, len(self.units)
             self.units.append(remark)
             self.remarks[state, unit_id, reason] = remark.number
-        self.turn.cells.add_one(self.turn.row.key, ASIDE | self.remarks[state, unit_id, reason], self.turn.offset)
+        return self.remarks[state, unit_id, reason]
+
+    cdef int take_late(self) except -1 nogil:
+        """A tuple on a key that is closing or closed (ruling 33)."""
+        cdef const Row* row = self.turn.row
+        if kind_of(row) == KNOT_READY:
+            if self.turn.cells.phase_of(row.key) == KEY_CLOSING and not self.turn.is_skipped and self.is_from_a_knot():
+                self.dispatch_readiness()
+            return 0
+        cdef const Text* name = self.turn.tape.name(row)
+        cdef Part part = part_played(row, name, True)
+        if part.role == VERDICT and not same_text(name, INFERENCE_RESPONSE):
+            self.turn.cells.add_one(row.key, UNCOLLECTED, self.turn.offset)
+        if part.role < VERDICT and (part.role != UNRELATED or is_machines_own(name, &self.turn.body)):
+            return 0
+        cdef int state = LATE if part.role == UNRELATED else LATE_ANSWER
+        cdef pair[uint64_t, uint32_t] entry
+        entry.first = <uint64_t>name_of(row) << 8 | state
+        if not self.late_remarks.count(entry.first):
+            with gil:
+                entry.second = self.remark_number(state, decode_name(name), "")
+            self.late_remarks.insert(entry)
+        self.turn.cells.add_one(row.key, ASIDE | self.late_remarks[entry.first], self.turn.offset)
+        self.turn.is_skipped = True
+        return 0
+
+    cdef bint is_from_a_knot(self) noexcept nogil:
+        return self.turn.cause.origin != self.turn.offset
+
+    cdef int close_key(self) except -1 nogil:
+        cdef size_t at
+        self.turn.cells.reach(self.turn.row.key).phase = KEY_CLOSING
+        self.closing.push_back(self.turn.row.key)
+        for at in range(self.routes.omnivores.size()):
+            (<Knot>self.unit(self.routes.omnivores[at])).drop(self.turn)
+        return 0
+
+    cdef inline int finish_closing(self) except -1 nogil:
+        """Between runs, when no readiness is on its way: give back all but what went wrong or came late."""
+        cdef Cell* cell
+        cdef uint32_t key
+        while not self.closing.empty():
+            key = self.closing.back()
+            list_cells(self.turn.cells.of_key(key), &self.cells_in_hand)
+            for cell in self.cells_in_hand:
+                if cell.owner < ASIDE:
+                    if cell.generation == (<Unit>self.unit(cell.owner)).generation:
+                        (<Unit>self.unit(cell.owner)).release(cell)
+                elif cell.owner == UNCOLLECTED or ABSORBED < state_of(self, cell) < AT_REST:
+                    continue
+                self.turn.cells.close(key, cell)
+            self.turn.cells.of_key(key).phase = KEY_CLOSED
+            self.closing.pop_back()
+        return 0
+
+    cdef inline int end_attempts(self, bint is_uncollected) except -1 nogil:
+        """Let the binds that fire until success hear of the fact in hand."""
+        if self.persistent.empty():
+            return 0
+        cdef const Text* name = self.turn.tape.name(self.turn.row)
+        cdef Part part = part_played(self.turn.row, name, True)
+        cdef size_t at
+        if same_text(name, BIND_REJECTED) if part.role == UNRELATED else part.role >= VERDICT and part.knot.size == 0:
+            for at in range(self.persistent.size()):
+                (<OperatorBind>self.unit(self.persistent[at])).hear(self.turn, &part, is_uncollected)
+                self.drop_spoiled()
+        return 0
+
+    cdef int hear_sown_record(self) except -1 nogil:
+        """It answers a request on whichever key has it. A machine with an unfold has only one."""
+        cdef const Row* record = self.turn.row
+        cdef Part part = part_played(record, self.turn.tape.name(record), not self.persistent.empty())
+        cdef Row on_key = record[0]
+        cdef size_t key, at
+        for key in range(self.turn.cells.count if part.role == SOWN_RECORD else 0):
+            on_key.key, self.turn.row = key, &on_key
+            for at in range(self.persistent.size() if self.turn.cells.phase_of(key) == KEY_OPEN else 0):
+                (<OperatorBind>self.unit(self.persistent[at])).hear(self.turn, &part, False)
+        self.turn.row = record
         return 0
 
     cdef inline int drop_spoiled(self) except -1 nogil:
@@ -82,8 +172,13 @@ cdef class Topology:
             else:
                 collected |= (<Knot>self.unit(knots[0][at])).take(self.turn)
             self.drop_spoiled()
-        if not collected and same_text(self.turn.tape.name(self.turn.row), SERVICE_FAILED):
+        cdef bint is_uncollected = not collected and same_text(self.turn.tape.name(self.turn.row), SERVICE_FAILED)
+        if is_uncollected:
             self.turn.cells.add_one(self.turn.row.key, UNCOLLECTED, self.turn.offset)
+        self.end_attempts(is_uncollected)
+        cdef Route* route = self.routes.find(name_of(self.turn.row)) if self.may_close else <Route*>NULL
+        if route != NULL and route.closes:
+            self.close_key()
         return 0
 
     cdef inline int dispatch_readiness(self) except -1 nogil:
@@ -186,19 +281,42 @@ cdef class Topology:
             (<EmitDescriptor>descriptor).writes = self.turn.name(plan.writes)
         else:
             descriptor = OperatorBind.__new__(OperatorBind)
-            descriptor.cell_size = slotted_size(plan.slot_count)
+            descriptor.cell_size = round_up(slotted_size(plan.slot_count), 8)
+            descriptor.cell_size += sizeof(Attempt) if plan.fires == UNTIL_SUCCESS else 0
         descriptor.plan = plan
         cdef Descriptor replaced = self.install(descriptor, &self.routes.reach(name_of(self.turn.row)).descriptor)
         if replaced is not None:
             descriptor.intentions = replaced.intentions
+            self.note_closers(replaced.plan, False)
+            if replaced.plan != NULL and replaced.plan.fires == UNTIL_SUCCESS:
+                self.persistent.erase(find(self.persistent.begin(), self.persistent.end(), replaced.number))
             for at in range(0 if replaced.plan == NULL else replaced.plan.interest_count):
                 self.routes.unsubscribe(self.turn.name(replaced.plan.interests[at].knot), replaced.number)
         for at in range(0 if plan == NULL else plan.interest_count):
             self.routes.reach(self.turn.name(plan.interests[at].knot)).subscriptions.push_back(
                 Subscription(descriptor.number, plan.interests + at)
             )
+        if plan != NULL and plan.fires == UNTIL_SUCCESS:
+            self.persistent.push_back(descriptor.number)
+        return self.note_closers(plan, True)
+
+    cdef int note_closers(self, const DescriptorPlan* plan, bint closes) except -1:
+        cdef size_t at
+        for at in range(0 if plan == NULL else plan.close_count):
+            self.routes.reach(self.turn.name(plan.closes[at])).closes = closes
+            self.may_close = True
         return 0
 
 
 cdef object registered(bint is_knot, str unit_id):
     return defects.knot(unit_id) if is_knot else defects.descriptor(unit_id)
+
+
+cdef bint is_machines_own(const Text* fact_type, const Value* data) noexcept nogil:
+    """Whether a fact that is neither an intention nor an answer came from a unit, rather than from outside."""
+    if same_text(fact_type, BIND_REJECTED) or starts_with(fact_type.start, b'"nest.'):
+        return True
+    cdef Identities found = identities_in(data)
+    if found.triggered_by.form == ABSENT and found.knot_id.form == ABSENT:
+        return False
+    return member_of(data, UNDERSTANDING).form != ABSENT

@@ -34,7 +34,7 @@ cdef class Turn:
     cdef Cause cause
     cdef vector[Derived] batch
     cdef bint is_failure  # it is a `nest.failed` fact, which no Python code is handed
-    cdef bint is_skipped  # it was dropped with its wave
+    cdef bint is_skipped  # it starts nothing: it was dropped with its wave, or came after its key was closed
     cdef bint has_due  # the log shows that something failed on it
     cdef vector[uint32_t] spoiled  # units whose cells on its key are to go, once the unit in hand has returned
 
@@ -117,7 +117,8 @@ cdef class Turn:
         return True
 
     cdef inline bint is_small_enough(self, const Row* row) noexcept nogil:
-        return self.tape.payload_size(row) + self.tape.keys.text(row.key).size <= MAX_TUPLE_BYTES
+        cdef size_t frame = frame_size(kind_of(row)) + self.names.text(name_of(row)).size  # the tape may lack the name
+        return frame + row.value.size + self.tape.keys.text(row.key).size <= MAX_TUPLE_BYTES
 
     cdef int report(self, LocalKnot knot, Cell* clew, Cause cause) except -1 nogil:
         """Derive the readiness of a clew."""

@@ -6,6 +6,8 @@ cdef enum CellState:  # what a survey finds in a cell, in the order of STATES
     STALLED
     WAITING
     KEY_FAILED
+    LATE
+    LATE_ANSWER
     AT_REST
 
 

@@ -5,6 +5,7 @@ import re
 
 from nest_fast.core_types import LineFormat
 from nest_fast.rules.envelope import fact
+from nest_fast.rules.records import closing_payload
 
 STAMPED = LineFormat(stamped=True)
 INTENTIONS = ("inference.request", "service.request")
@@ -49,6 +50,10 @@ def bind(bind_id, on=None, demands=(), writes="done", **more):
     operator = {"demands": [{"as": name, "knot": name} for name in demands], **more}
     operator["service"] = {"instruction": "do", "emit": {"writes": writes}}
     return descriptor(bind_id, operator=operator if on is None else {"on": on, **operator})
+
+
+def closes(*fact_types):
+    return {"kind": "sys.descriptor.defined", "key": None, "payload": closing_payload(list(fact_types))}
 
 
 def ready(knot_id, understanding, key=None):

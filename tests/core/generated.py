@@ -182,6 +182,7 @@ _SCOPE_NAMES = st.sampled_from(["activation", "p", 'q"'])
 _OPERATORS = st.fixed_dictionaries(
     {
         "on": st.sampled_from([*_KNOT_IDS, None]),
+        "fires": st.sampled_from([None, "every", "until_success", "until_success"]),
         "demands": st.lists(st.fixed_dictionaries({"as": _SCOPE_NAMES, "knot": KNOTS}), max_size=2),
         "service": st.fixed_dictionaries(
             {"instruction": st.just("do"), "emit": st.just({"writes": "out"})}, optional={"schema": _DATA}
@@ -199,6 +200,7 @@ KNOT_RECORDS = _weighted(
 DESCRIPTOR_RECORDS = st.builds(builders.emit, BINDS, KNOTS, st.sampled_from(["out", "out", *INPUTS])) | st.builds(
     builders.descriptor, BINDS, operator=_OPERATORS
 )
+_CLOSES = st.builds(builders.closes, st.sampled_from(["out", "out", INPUTS[2]]))
 _INVALID_RECORDS = st.builds(builders.knot, KNOTS, st.just("deterministic"), _DATA) | st.builds(
     builders.descriptor, BINDS, operator=_DATA
 )
@@ -231,7 +233,13 @@ _FORGERIES = st.one_of(
     ),
 )
 EMISSIONS = _weighted(
-    (120, FACTS), (4, _DEEP_FACTS), (20, _FORGERIES), (6, KNOT_RECORDS), (6, DESCRIPTOR_RECORDS), (1, _INVALID_RECORDS)
+    (120, FACTS),
+    (4, _DEEP_FACTS),
+    (20, _FORGERIES),
+    (6, KNOT_RECORDS),
+    (6, DESCRIPTOR_RECORDS),
+    (1, _CLOSES),
+    (1, _INVALID_RECORDS),
 )
 
 
@@ -240,7 +248,7 @@ def programmes(draw, knot_records=KNOT_RECORDS):
     """A knot for every id that a descriptor may name, then some descriptors."""
     knots = [draw(knot_records) for _ in _KNOT_IDS]
     named = [{**knot, "payload": {**knot["payload"], "id": name}} for knot, name in zip(knots, _KNOT_IDS, strict=True)]
-    return named + draw(st.lists(DESCRIPTOR_RECORDS, min_size=3, max_size=6))
+    return named + draw(st.lists(DESCRIPTOR_RECORDS, min_size=3, max_size=6)) + draw(st.lists(_CLOSES, max_size=1))
 
 
 _ANSWERS = st.sampled_from(["good", "good", "good", "failed", "stale", "twice", "sown", "elsewhere", "none"])

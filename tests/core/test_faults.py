@@ -73,7 +73,7 @@ CASES = {
         ("e", "publication"),
     ),
     "deeper event": ([gate("g", "t")], {}, [fact("t", {"v": nested(MAX_DEPTH - 2)}, "bad")], ("g", "clew")),
-    "deep result": ([gate("g", "done"), bind("op", "g")], {}, [DEEP_RESULT], ("op", "rendezvous")),
+    "deep result": ([gate("g", "done"), bind("op", "g")], {}, [DEEP_RESULT], ("op", "scope")),
     "strategy": ([SUM], {"strategies": {"sum": Sum}}, [fact("n", {"n": "5"}, "bad")], ("sum", "clew")),
     "integrator": ([semantic("c")], {"integrator": fussy_integrator}, [say("", "bad")], ("c", "clew")),
     "processor": ([], {"processors": [fussy_processor]}, [fact("n", {"n": "5"}, "bad")], ("processor 0", "nothing")),
@@ -166,6 +166,14 @@ def test_a_journal_that_cannot_be_published_is_dropped(core, taker):
     assert engine.survey() == engine.log.survey()
     published = engine.run([fact("t", {"v": 1}), fact("go")])[-1]
     assert (b'{"t":[1]}' in published.to_json(), published.data.get("uid", "e#1"), engine.faults) == (True, "e#1", [])
+
+
+def test_a_bind_keeps_the_sound_part_of_its_scope(core):
+    records = gate("a", "a"), gate("go", "go"), bind("op", "go", ["a"])
+    engine = fed(core, *records, fact("a"), fact("go", {"v": nested(MAX_DEPTH - 4)}))
+    the_fault(engine, "the part of the scope")
+    assert engine.survey().entries[0].lacks == ("activation",)
+    assert engine.run([fact("go")])[-1].data["scope"] == {"a": {"a": {}}, "activation": {"go": {}}}
 
 
 def test_a_request_that_would_be_too_large_drops_its_clew(core):

@@ -33,6 +33,7 @@ class KeyTime(Cell):
 class Cells:
     def __init__(self) -> None:
         self.by_key: dict[Key, dict[Owner, Cell]] = {}
+        self.closed: set[Key] = set()  # with those that are closing
 
     def find(self, key: Key, owner: Owner) -> Any:
         return self.by_key.get(key, {}).get(owner)
@@ -60,3 +61,9 @@ class Cells:
 
     def add_one(self, key: Key, owner: Owner, offset: int) -> None:
         self.open(key, owner, Cell(offset)).tally += 1
+
+    def take_off(self, key: Key, owner: Owner, count: int) -> None:
+        """From a tally that has at least so many."""
+        self.find(key, owner).tally -= count
+        if not self.find(key, owner).tally:
+            self.close(key, owner)

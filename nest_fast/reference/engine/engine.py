@@ -331,6 +331,7 @@ class Engine:
 
     def _rest(self) -> None:
         """Between two runs."""
+        self._topology.finish_closing()
         self._turn.guard.overspent.clear()
 
     def _stop_wave(self) -> None:

@@ -8,7 +8,7 @@ from ...rules.values import Refusal
 from ..json.values import text_member
 from ..json.wire import spelled
 from ..log.tape import Row
-from .descriptors import OperatorBind
+from .binds import OperatorBind
 from .guard import Cause, seed_cause
 from .topology import Topology
 from .world import WorldKnot

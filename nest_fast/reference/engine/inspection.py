@@ -8,8 +8,8 @@ from typing import Any
 from ...core_types import OpenGroup, OpenState, WoundFact
 from ..json.decoder import plain
 from ..log.tape import Row, Tape
+from .binds import Rendezvous
 from .cells import Key
-from .descriptors import Rendezvous
 from .knots import Clew, Knot
 from .observer import Observer
 from .survey import survey_of

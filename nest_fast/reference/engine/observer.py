@@ -75,6 +75,9 @@ class Observer(Topology):
             self.turn.cells.close_all(("owed", unit.id))
         super().install(unit)
 
+    def is_from_a_knot(self) -> bool:
+        return self.turn.row.payload["knotId"] in self.knots
+
     def observe(self, offset: int, row: Row) -> None:
         self.turn.focus(offset, row, seed_cause())
         self.turn.attend()
@@ -110,5 +113,6 @@ def replayed(tape: Tape) -> Observer:
     rows, observer = tape.items(), Observer(tape)
     for offset, row in rows:
         observer.observe(offset, row)
+    observer.finish_closing()
     observer.await_owed()
     return observer

@@ -5,13 +5,13 @@ from types import EllipsisType
 
 from ...core_types import OpenState, Survey
 from ...rules.indexing import checked_key
+from .binds import OperatorBind
 from .cells import KEY_TIME, Key
-from .descriptors import OperatorBind
 from .topology import Topology
 
 
 def survey_of(topology: Topology, key: Key | EllipsisType, limit: int | None) -> Survey:
-    by_key = topology.turn.cells.by_key
+    by_key, closed = topology.turn.cells.by_key, topology.turn.cells.closed
     counts: Counter[str] = Counter()
     found: dict[str, list[OpenState]] = {}
     for each_key in by_key if isinstance(key, EllipsisType) else [checked_key(key)]:
@@ -39,6 +39,9 @@ def survey_of(topology: Topology, key: Key | EllipsisType, limit: int | None) ->
         deadlines=len(deadlines),
         overdue=sum(deadline <= topology.deadlines.latest for deadline in deadlines),
         next_deadline=min(deadlines, default=None),
+        closed=len(closed) if isinstance(key, EllipsisType) else int(key in closed),
+        late=counts["late"],
+        late_answers=counts["late_answer"],
     )
 
 

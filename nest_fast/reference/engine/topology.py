@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any, cast
 from ...rules import defects
 from ...rules.envelope import FACT, KNOT_DEFINED, REGISTRATIONS
 from ...rules.faults import FAILED, is_failure, unit_of
-from ...rules.records import EmitSpec, InvalidRecord, KnotSpec
+from ...rules.records import CLOSES_ID, EmitSpec, InvalidRecord, KnotSpec
 from ..json.decoder import plain
-from ..json.values import share
+from ..json.values import member, share, text_member
+from ..log.intentions import part_played
 from ..log.tape import Tape
+from .binds import OperatorBind
+from .cells import Key
 from .deadlines import Deadlines
-from .descriptors import Descriptor, EmitDescriptor, OperatorBind
+from .descriptors import Descriptor, EmitDescriptor
 from .deterministic import DeterministicKnot
 from .dispatch import Routes
 from .knots import Knot, PythonKnot
@@ -40,6 +43,7 @@ class Topology:
         self._subscribers: list[Descriptor] = []  # the same, in order of the latest (ruling 12)
         self.routes = Routes()
         self.deadlines = Deadlines(turn)
+        self._closing: set[Key] = set()  # no knot winds on them, but readiness up to then is still on its way
         self.refused: set[str] = set()  # the knots whose registration failed
         self._integrator = integrator
 
@@ -47,9 +51,14 @@ class Topology:
         """Take the tuple in hand."""
         row = self.turn.row
         if row.kind in REGISTRATIONS:
+            self._hear_sown_record()
             self._register()
-        elif (row.fact_type == FAILED and not self._take_failure()) or self.turn.is_skipped:
+        elif row.fact_type == FAILED and not self._take_failure():
             return
+        elif row.key in self.turn.cells.closed:
+            self._take_late()
+        elif self.turn.is_skipped:
+            self._end_attempts(is_uncollected=False)
         elif row.kind == FACT:
             self._dispatch_fact()
         else:
@@ -70,6 +79,58 @@ class Topology:
         """Add one to a tally on the key in hand."""
         self.turn.cells.add_one(self.turn.row.key, (state, unit_id, reason), self.turn.offset)
 
+    def _take_late(self) -> None:
+        """A tuple on a key that is closing or closed (ruling 33)."""
+        turn, row = self.turn, self.turn.row
+        if row.fact_type is None:
+            if row.key in self._closing and not turn.is_skipped and self.is_from_a_knot():
+                self._dispatch_readiness()
+            return
+        role, _ = part_played(row) or (None, None)
+        if role == "answer" and row.fact_type != "inference.response":
+            turn.cells.add_one(row.key, ("uncollected", ""), turn.offset)
+        if role not in ("intention", "reasoning") and (role or not _is_machines_own(row.fact_type, row.data)):
+            self.remark("late_answer" if role else "late", row.fact_type, "")
+            turn.is_skipped = True
+
+    def is_from_a_knot(self) -> bool:
+        return self.turn.cause.origin != self.turn.offset
+
+    def _close_key(self) -> None:
+        self.turn.cells.closed.add(self.turn.row.key)
+        self._closing.add(self.turn.row.key)
+        for knot in self.knots.values():
+            if isinstance(knot, PythonKnot):
+                knot.drop(self.turn)
+
+    def finish_closing(self) -> None:
+        """Between runs, when no readiness is on its way: give back all but what went wrong or came late."""
+        while self._closing:
+            key = self._closing.pop()
+            for owner in list(self.turn.cells.by_key.get(key, ())):
+                if owner[0] not in ("uncollected", "failed", "late", "late_answer"):
+                    self.turn.cells.close(key, owner)
+
+    def _persistent(self) -> list[OperatorBind]:
+        binds = [each for each in self._subscribers if isinstance(each, OperatorBind)]
+        return [bind for bind in binds if bind.spec.fires == "until_success"]
+
+    def _end_attempts(self, is_uncollected: bool) -> None:
+        """Let the binds that fire until success hear of the fact in hand."""
+        row = self.turn.row
+        for bind in self._persistent():
+            role, uid = part_played(row) or ("rejection" if row.fact_type == "bind.rejected" else "", None)
+            if role in ("answer", "publication", "stamped", "rejection"):
+                bind.hear(self.turn, row.key, role, uid, is_uncollected)
+                self._drop_spoiled()
+
+    def _hear_sown_record(self) -> None:
+        """It answers a request on whichever key has it. A machine with an unfold has only one."""
+        for bind in self._persistent():
+            if part := part_played(self.turn.row):
+                for key in self.turn.cells.by_key.keys() - self.turn.cells.closed:
+                    bind.hear(self.turn, key, *part, is_uncollected=False)
+
     def _drop_spoiled(self) -> None:
         while self.turn.spoiled:
             self.turn.spoiled.pop().drop(self.turn)
@@ -82,8 +143,12 @@ class Topology:
         for knot in self.knots.values():
             collected |= knot.obey(turn) if turn.failures.due else knot.take(turn)
             self._drop_spoiled()
-        if turn.row.fact_type == "service.failed" and not collected:
+        if is_uncollected := turn.row.fact_type == "service.failed" and not collected:
             turn.cells.add_one(turn.row.key, ("uncollected", ""), turn.offset)
+        self._end_attempts(is_uncollected)
+        closer = self.descriptors.get(CLOSES_ID)
+        if isinstance(closer, EmitDescriptor) and turn.row.fact_type in closer.spec.closes:
+            self._close_key()
 
     def _dispatch_readiness(self) -> None:
         knot_id, understanding = self.turn.row.payload["knotId"], share(self.turn.row.payload["understanding"])
@@ -141,3 +206,12 @@ class Topology:
         if isinstance(unit, SemanticKnot):
             unit.integrator = self._integrator
         return cast("Knot | Descriptor", unit)
+
+
+def _is_machines_own(fact_type: str, data: dict[str, Any]) -> bool:
+    """Whether a fact that is neither an intention nor an answer came from a unit, rather than from outside."""
+    if fact_type == "bind.rejected" or fact_type.startswith("nest."):
+        return True
+    knots = member(data, "triggeredBy")
+    first = plain(knots[0]) if type(knots) is list and knots else None
+    return (type(first) is str or text_member(data, "knotId") is not None) and "understanding" in data

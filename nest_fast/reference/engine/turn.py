@@ -61,7 +61,7 @@ class Turn:
     def attend(self) -> None:
         """Find out what faults have decided about the tuple in hand."""
         self.is_failure = False  # it is a `nest.failed` fact, which no Python code is handed
-        self.is_skipped = self.failures.attend(self.offset)  # it was dropped with its wave
+        self.is_skipped = self.failures.attend(self.offset)  # dropped with its wave; or set if its key is closed
 
     def look_ahead(self, tape: Tape) -> None:
         """Before a replay, find the failures that it is to obey: each stands later than its cause."""

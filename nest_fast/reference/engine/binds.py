@@ -1,0 +1,124 @@
+"""Operator binds (Volume 06 §4), which fire once, every time, or until an attempt succeeds (ruling 31)."""
+
+from typing import Any
+
+from ...rules.records import OperatorSpec, rejection
+from ...rules.values import is_number
+from ..json.decoder import plain
+from ..json.values import measure, member, share, text_member
+from .cells import Cell, CellState, Key
+from .descriptors import Descriptor
+from .turn import Turn
+
+
+class Rendezvous(Cell):
+    def __init__(self, spec: OperatorSpec, since: int) -> None:
+        super().__init__(since)
+        self.spec = spec
+        self.activated = spec.on is None
+        self.scope: dict[str, Any] = {}
+        self.fired = False  # the bind is done with this key
+        self.repeating = False  # it has fired, and keeps its scope to fire again
+        self.attempting = False  # it awaits the outcome of an attempt
+        self.uid: str | None = None  # of that attempt, unless a gate rejected it
+        self.waiting: list[int] = []  # the offsets of the readiness that came meanwhile
+        self.failures = 0  # of earlier attempts, which no knot collected
+
+    def lacks(self) -> tuple[str, ...]:
+        demanded = [name for name, _ in self.spec.demands if name not in self.scope]
+        return tuple(dict.fromkeys(demanded if self.activated else [self.spec.on_as, *demanded]))
+
+    def describe(self) -> CellState | None:
+        return None if self.fired or self.repeating else ("open_rendezvous", self.lacks(), "")
+
+
+class OperatorBind(Descriptor):
+    spec: OperatorSpec
+    woken = False
+
+    def new_cell(self, since: int) -> Rendezvous:
+        return Rendezvous(self.spec, since)
+
+    def execute(self, turn: Turn, knot_id: str, understanding: Any) -> None:
+        demanded_as = next((name for name, knot in self.spec.demands if knot == knot_id), None)  # ruling 13
+        if knot_id != self.spec.on and demanded_as is None:
+            return
+        rendezvous = self.hold_cell(turn)
+        self.woken = True
+        if rendezvous.fired:
+            turn.cells.add_one(turn.row.key, ("absorbed", self.id), turn.offset)
+            return
+        if knot_id == self.spec.on:
+            rendezvous.activated = True
+            rendezvous.scope[self.spec.on_as] = understanding
+        if demanded_as is not None:
+            rendezvous.scope[demanded_as] = understanding
+        if rendezvous.repeating and self.spec.on not in (None, knot_id):
+            return
+        if rendezvous.attempting:
+            rendezvous.waiting.append(turn.offset)
+        else:
+            self.fire(turn, rendezvous)
+
+    def fire(self, turn: Turn, rendezvous: Rendezvous) -> None:
+        """If its scope is whole."""
+        if rendezvous.lacks():
+            return
+        reason = self.rejection(rendezvous)
+        if not (self.project(turn, rendezvous) if reason is None else self.reject(turn, reason)):
+            return
+        rendezvous.fired, rendezvous.repeating = self.spec.fires == "once", self.spec.fires != "once"
+        rendezvous.attempting = self.spec.fires == "until_success"
+        rendezvous.uid = f"{self.id}#{self.intentions}" if reason is None else None
+
+    def hear(self, turn: Turn, key: Key, role: str, uid: object, is_uncollected: bool) -> None:
+        """The tuple in hand is an answer, or with no `uid` a `bind.rejected`. It may end the attempt on a key."""
+        rendezvous = turn.cells.find(key, self.owner)
+        if not (rendezvous and rendezvous.attempting and rendezvous.uid == uid):
+            return
+        if uid is None and text_member(turn.row.data, "bindId") != self.id:
+            return
+        waiting, rendezvous.waiting, rendezvous.attempting = rendezvous.waiting, [], False
+        if role in ("publication", "stamped"):  # which makes good the attempts that failed
+            rendezvous.fired = True
+            if rendezvous.failures:
+                turn.cells.take_off(key, ("uncollected", ""), rendezvous.failures)
+            for offset in waiting:
+                turn.cells.add_one(key, ("absorbed", self.id), offset)
+            return
+        rendezvous.failures += is_uncollected
+        if waiting and not turn.is_skipped:
+            self.fire(turn, rendezvous)
+
+    def rejection(self, rendezvous: Rendezvous) -> str | None:
+        """The verdict of the first gate that fails, if one does."""
+        for name, min_grade in self.spec.gates:
+            grade = member(rendezvous.scope.get(name), "grade", ...)
+            if not is_number(grade) or grade < min_grade:
+                return rejection(name, grade if grade is ... else plain(grade), min_grade)
+        return None
+
+    def reject(self, turn: Turn, reason: str) -> bool:
+        return turn.emit_fact(self, turn.cause, "bind.rejected", {"bindId": self.id, "reason": reason})
+
+    def project(self, turn: Turn, rendezvous: Rendezvous) -> bool:
+        data: dict[str, Any] = {"bindId": self.id, "uid": f"{self.id}#{self.intentions + 1}"}
+        data |= {"instruction": self.spec.instruction, "scope": share(dict(rendezvous.scope))}
+        data |= ({} if self.spec.schema is None else {"schema": self.spec.schema}) | {"emit": self.spec.emit}
+        is_emitted = turn.emit_fact(self, turn.cause, "service.request", data)
+        self.intentions += is_emitted
+        return is_emitted
+
+    def refuse(self, turn: Turn, reason: str, too_deep: bool) -> None:
+        """Unbind the largest or deepest part of the scope, and keep the rest."""
+        rendezvous = self.find_cell(turn)
+        names = [*{knot: name for name, knot in reversed(self.spec.demands)}.items()]
+        names += [] if self.spec.on is None else [(self.spec.on, self.spec.on_as)]
+        parts = [(measure(rendezvous.scope[name]), knot, name) for knot, name in names]
+        _, source, name = max((extent.depth if too_deep else extent.size, knot, name) for extent, knot, name in parts)
+        del rendezvous.scope[name]
+        if self.spec.on is not None and name == self.spec.on_as:
+            rendezvous.activated = False
+        if not rendezvous.scope and not rendezvous.repeating:
+            turn.spoiled.append(self)
+        self.fail_with(turn, reason, "scope", source)

@@ -1,0 +1,203 @@
+# Operator binds (Volume 06 §4), which fire once, every time, or until an attempt succeeds (ruling 31).
+
+cdef struct Attempt:  # ends the rendezvous of a bind that fires until success
+    Value uid  # of the request, while it is ATTEMPTING; absent if a gate rejected it
+    size_t since  # the offset of the first readiness that came meanwhile
+    uint32_t waiting  # how many came
+    uint32_t failures  # of earlier attempts, which no knot collected
+
+
+@cython.final
+@cython.internal
+cdef class OperatorBind(Descriptor):
+    cdef bint woken
+
+    cdef int execute(self, Turn turn, const Interest* interest) except -1 nogil:
+        cdef Cell* rendezvous = self.hold_cell(turn)
+        self.woken = True
+        if rendezvous.flags & FIRED:
+            turn.cells.add_one(turn.row.key, ASIDE | self.number, turn.offset)
+            return 0
+        if interest.activation_slot != NO_SLOT:
+            rendezvous.flags |= ACTIVATED
+            touch_slot(rendezvous, interest.activation_slot, self.plan.slot_count)[0] = turn.body
+        if interest.demand_slot != NO_SLOT:
+            touch_slot(rendezvous, interest.demand_slot, self.plan.slot_count)[0] = turn.body
+        cdef bint is_trigger = interest.activation_slot != NO_SLOT or self.plan.activation_slot == NO_SLOT
+        if rendezvous.flags & REPEATING and not is_trigger:
+            return 0
+        if not rendezvous.flags & ATTEMPTING:
+            return self.fire(turn, rendezvous)
+        cdef Attempt* attempt = self.attempt_of(rendezvous)
+        if attempt.waiting == 0:
+            attempt.since = turn.offset
+        attempt.waiting += 1
+        return 0
+
+    cdef inline int fire(self, Turn turn, Cell* rendezvous) except -1 nogil:
+        """If its scope is whole."""
+        cdef Value uid = absent()
+        cdef const Gate* gate
+        if self.awaits_activation(rendezvous) or rendezvous.touched < self.plan.slot_count:
+            return 0
+        gate = self.failing_gate(rendezvous)
+        if not (self.project(turn, rendezvous, &uid) if gate == NULL else self.reject(turn, rendezvous, gate)):
+            return 0
+        if self.plan.fires == ONCE:
+            return self.finish(turn, rendezvous)
+        rendezvous.flags |= REPEATING
+        if self.plan.fires == UNTIL_SUCCESS:
+            rendezvous.flags |= ATTEMPTING
+            self.attempt_of(rendezvous).uid = uid
+        return 0
+
+    cdef inline int finish(self, Turn turn, Cell* rendezvous) except -1 nogil:
+        """It never fires again on this key, and that is all it needs to remember."""
+        turn.cells.close(turn.row.key, rendezvous)
+        rendezvous = turn.cells.open(turn.row.key, self.number, sizeof(Cell), turn.offset)
+        rendezvous.generation, rendezvous.flags = self.generation, FIRED
+        return 0
+
+    cdef inline Attempt* attempt_of(self, Cell* rendezvous) noexcept nogil:
+        return <Attempt*>(<char*>rendezvous + self.cell_size) - 1
+
+    cdef int hear(self, Turn turn, const Part* part, bint is_uncollected) except -1 nogil:
+        """The tuple in hand is an answer, or else a `bind.rejected`. It may end the attempt on its key."""
+        cdef Cell* rendezvous = self.find_cell(turn)
+        if rendezvous == NULL or not rendezvous.flags & ATTEMPTING:
+            return 0
+        cdef Attempt* attempt = self.attempt_of(rendezvous)
+        cdef Value bind_id
+        if part.role == UNRELATED:
+            bind_id = member_of(&turn.body, BIND_ID)
+            if attempt.uid.form != ABSENT or not spelled_as(&bind_id, turn.names.text(self.name)):
+                return 0
+        elif not spelled_as(&attempt.uid, &part.uid):
+            return 0
+        elif part.role > VERDICT:
+            return self.succeed(turn, rendezvous)
+        cdef bint is_wanted = attempt.waiting > 0 and not turn.is_skipped
+        rendezvous.flags &= ~ATTEMPTING
+        attempt.waiting = 0
+        attempt.failures += is_uncollected
+        return self.fire(turn, rendezvous) if is_wanted else 0
+
+    cdef int succeed(self, Turn turn, Cell* rendezvous) except -1 nogil:
+        """That makes good the attempts that failed, and absorbs what came meanwhile."""
+        cdef Attempt* attempt = self.attempt_of(rendezvous)
+        cdef Cell* absorbed
+        if attempt.failures:
+            turn.cells.take_off(turn.row.key, UNCOLLECTED, attempt.failures)
+        if attempt.waiting:
+            absorbed = turn.cells.add_one(turn.row.key, ASIDE | self.number, attempt.since)
+            absorbed.tally += attempt.waiting - 1
+        return self.finish(turn, rendezvous)
+
+    cdef inline bint awaits_activation(self, Cell* rendezvous) noexcept nogil:
+        return self.plan.activation_slot != NO_SLOT and not rendezvous.flags & ACTIVATED
+
+    cdef inline Value grade_at(self, Cell* rendezvous, const Gate* gate) noexcept nogil:
+        return absent() if gate.slot == NO_SLOT else member_of(slots_of(rendezvous) + gate.slot, GRADE)
+
+    cdef inline const Gate* failing_gate(self, Cell* rendezvous) except? NULL nogil:
+        cdef Value grade
+        cdef size_t at
+        for at in range(self.plan.gate_count):
+            grade = self.grade_at(rendezvous, self.plan.gates + at)
+            if not (is_number(&grade) and reaches(&grade, self.plan.gates + at)):
+                return self.plan.gates + at
+        return NULL
+
+    cdef bint reject(self, Turn turn, Cell* rendezvous, const Gate* gate) except -1 nogil:
+        cdef Value grade = self.grade_at(rendezvous, gate)
+        cdef Member* members = new_members(turn.arena, 2)
+        members[0] = Member(BIND_ID, string_value(turn.names.text(self.name)))
+        members[1].name = REASON
+        word_rejection(turn, gate, &grade, &members[1].value)
+        return turn.emit(self, FACT, turn.name(BIND_REJECTED), object_over(members, 2), turn.cause)
+
+    cdef bint project(self, Turn turn, Cell* rendezvous, Value* uid) except -1 nogil:
+        cdef size_t count = 5 + (self.plan.schema.form != ABSENT)
+        cdef Member* members = new_members(turn.arena, count)
+        members[0] = Member(BIND_ID, string_value(turn.names.text(self.name)))
+        turn.mint_uid(self.name, self.intentions + 1, uid)
+        members[1] = Member(UID, uid[0])
+        members[2] = Member(INSTRUCTION, self.plan.instruction)
+        members[3].name = SCOPE
+        snapshot_slots(turn.arena, rendezvous, self.plan.slots, self.plan.slot_count, &members[3].value)
+        members[4] = Member(SCHEMA, self.plan.schema)
+        members[count - 1] = Member(EMIT, self.plan.emit)
+        if not turn.emit(self, FACT, turn.name(SERVICE_REQUEST), object_over(members, count), turn.cause):
+            return False
+        self.intentions += 1
+        return True
+
+    cdef int refuse(self, Turn turn, str reason, bint too_deep) except -1:
+        """Unbind the largest or deepest part of the scope, and keep the rest."""
+        cdef Cell* rendezvous = self.find_cell(turn)
+        cdef Value* scope = slots_of(rendezvous)
+        cdef const Interest* interest
+        cdef size_t at
+        cdef int slot
+        parts = []
+        for at in range(self.plan.interest_count):
+            interest = self.plan.interests + at
+            for slot in {interest.activation_slot, interest.demand_slot} - {NO_SLOT}:
+                extent = scope[slot].depth if too_deep else scope[slot].size
+                parts.append((extent, decode_name(interest.knot), decode_name(self.plan.slots[slot]), at, slot))
+        at, slot = max(parts)[3:]
+        empty_slot(rendezvous, slot, self.plan.slot_count)
+        if slot == self.plan.activation_slot:
+            rendezvous.flags &= ~ACTIVATED
+        if rendezvous.touched == 0 and not rendezvous.flags & REPEATING:
+            turn.spoiled.push_back(self.number)
+        return self.fail_with(turn, reason, "scope", self.plan.interests[at].knot)
+
+    cdef int state(self, Cell* cell) noexcept nogil:
+        return AT_REST if cell.flags & (FIRED | REPEATING) else OPEN_RENDEZVOUS
+
+    cdef int lacks(self, Cell* cell, vector[const Text*]* names) except -1 nogil:
+        cdef const Text* name
+        cdef size_t at
+        if self.awaits_activation(cell):
+            names.push_back(self.plan.slots[self.plan.activation_slot])
+        for at in range(self.plan.demand_count):
+            name = self.plan.slots[self.plan.demand_slots[at]]
+            if slots_of(cell)[self.plan.demand_slots[at]].form == ABSENT and not is_among(name, names):
+                names.push_back(name)
+        return 0
+
+
+cdef inline bint is_among(const Text* name, vector[const Text*]* names) noexcept nogil:
+    return find(names.begin(), names.end(), name) != names.end()
+
+
+cdef inline bint reaches(const Value* grade, const Gate* gate) except -1 nogil:
+    if fabs(gate.min_grade) < 1e15:  # beyond that, a double may not tell two integers apart
+        return double_of(grade) >= gate.min_grade
+    return reaches_exactly(grade, gate)
+
+
+cdef bint reaches_exactly(const Value* grade, const Gate* gate) except -1 with gil:
+    return decode(grade) >= decode(&gate.min_grade_value)
+
+
+cdef int word_rejection(Turn turn, const Gate* gate, const Value* grade, Value* reason) except -1 nogil:
+    if grade.form != ABSENT and not (is_number(grade) and is_worded_as_spelled(grade)):
+        return word_rare_rejection(turn, gate, grade, reason)
+    cdef char* out = turn.buffer.restart(gate.before_grade.size + NUMBER_BYTES + gate.after_grade.size)
+    out = put_text(out, gate.before_grade) - 1
+    out = put_literal(out, b"undefined") if grade.form == ABSENT else put_float(out, double_of(grade))
+    out -= 2 * starts_with(out - 2, b".0")
+    turn.buffer.cut(put_padded(out, gate.after_grade.start + 1, gate.after_grade.size - 1))
+    return turn.keep_string(reason)
+
+
+cdef inline bint is_worded_as_spelled(const Value* number) noexcept nogil:
+    """As a float, but for a final ".0"."""
+    return first_byte(number) != c'-' and double_of(number) < 1e15
+
+
+cdef int word_rare_rejection(Turn turn, const Gate* gate, const Value* grade, Value* reason) except -1 with gil:
+    reason[0] = keep_plain(turn.arena, rejection(decode(&gate.name), decode(grade), decode(&gate.min_grade_value)))
+    return 0
