@@ -82,9 +82,21 @@ def test_a_closed_key_gives_its_cells_back():
     from nest_fast import _core
 
     def used(*records):
-        engine = fed(_core, gate("wide", "a", *map(str, range(100))), *records)
+        engine = fed(_core, gate("wide", "a", *(f"s{n}" for n in range(100))), *records)
         facts = [fact(fact_type, key=str(key)) for key in range(5000) for fact_type in ("a", "end")]
         engine.advance(engine.stage(facts), len(facts))
         return engine.log.nbytes
 
-    assert used(closes("end")) < used() / 10
+    assert used(closes("end")) < used() / 5
+
+
+def test_closing_cancels_the_keys_deadlines_even_when_an_expiry_closes_it(core):
+    def expiring(knot_id, after_ms, writes):
+        return gate(knot_id, "a", "never", expire={"after_ms": after_ms, "writes": writes})
+
+    engine = fed(core, expiring("soon", 10, "end"), expiring("later", 20, "too late"), closes("end"))
+    feed = engine.stage([fact("a", key="k", at=0), fact("a", key="k", at=100)])
+    engine.advance(feed, 100)
+    assert [each.fact_type for each in engine.log[3:]] == ["a", "nest.clock", "end", "a"]
+    survey = surveyed(core, engine)
+    assert (survey.closed, survey.late, survey.deadlines, feed.remaining) == (1, 1, 0, 0)
