@@ -20,6 +20,8 @@ from .package import Package, stays_inside
 from .yaml_reader import read_document
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
     from ..io.blocks import Source
     from ..io.reading import Formatted, Sources
     from ..io.rejects import Rejects
@@ -111,8 +113,10 @@ class Pipeline:
             programme = self._programmes[core] = core.Programme(self._compiled.records)
         return programme
 
-    def facts(self, values: Mapping[str, Any], key: str | None = None) -> list[dict[str, Any]]:
-        """One fact on `key` for each value of a declared input.
+    def facts(
+        self, values: Mapping[str, Any], key: str | None = None, *, at: int | datetime | None = None
+    ) -> list[dict[str, Any]]:
+        """One fact on `key` for each value of a declared input, with the time `at`.
 
         A list, tuple or `Array` gives one for each item, unless its input says `lists: whole`.
         """
@@ -125,7 +129,7 @@ class Pipeline:
                 raise EmissionError(len(facts), "$", self._undeclared(name))
             splits = isinstance(given, (list, tuple, ArrayHandle)) and declared.lists != "whole"
             for value in given if splits else (given,):
-                facts.append(fact(declared.writes, {declared.field: value}, key))
+                facts.append(fact(declared.writes, {declared.field: value}, key, at=at))
         return facts
 
     def _undeclared(self, name: object) -> str:

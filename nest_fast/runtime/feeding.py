@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ..protocol import Emission, Engine
+    from ..protocol import Engine, Feed
     from ..store.store import Store
 
 FeedProgress = Callable[[int, int], object]  # (facts done, facts in all)
@@ -16,10 +16,8 @@ MOST_FAULTS = 100  # so many keys failing means a wrong pipeline or input, and n
 
 
 class Feeding:
-    def __init__(
-        self, engine: Engine, facts: Iterable[Emission], store: Store | None, progress: FeedProgress | None
-    ) -> None:
-        self.feed = engine.stage(facts)
+    def __init__(self, engine: Engine, feed: Feed, store: Store | None, progress: FeedProgress | None) -> None:
+        self.feed = feed
         self._total = self.feed.remaining
         self._engine = engine
         self._store = store
@@ -36,6 +34,6 @@ class Feeding:
             self._progress(self._total - feed.remaining, self._total)
         return True
 
-    def note_shortfall(self, error: BaseException) -> None:
+    def note_shortfall(self, error: BaseException, done: str) -> None:
         if left := self.feed.remaining:
-            error.add_note(f"{self._total - left:,} of {self._total:,} facts were fed: each key's first, and no more")
+            error.add_note(f"{self._total - left:,} of {self._total:,} {done}")

@@ -6,23 +6,26 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ..errors import Defect, EmissionError, NestError, UsageError
 from ..limits import DEFAULT_LOOP_LIMIT
 from ..rules.defects import already_running
 from ..rules.demo_grade import demo_integrator
+from ..rules.times import milliseconds
 from .faults import reported
 from .feeding import Feeding, FeedProgress
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
     from ..authoring.pipeline import Pipeline
     from ..controllers.protocol import Controller
     from ..protocol import (
         Core,
         Emission,
         Engine,
+        Feed,
         Integrator,
         Log,
         LogView,
@@ -203,11 +206,11 @@ class Machine:
         try:
             with self.store or _UNSTORED:
                 start = self.log.stop
-                self.engine.run(seeds)
-                if self.membrane is not None and (launch := self.membrane.settle()):
-                    from .settling import Settling
+                for _ in self._runs(seeds):
+                    if self.membrane is not None and (launch := self.membrane.settle()):
+                        from .settling import Settling
 
-                    await Settling(self.membrane, self.max_in_flight or sys.maxsize).settle(launch)
+                        await Settling(self.membrane, self.max_in_flight or sys.maxsize).settle(launch)
                 if self._faults:
                     raise reported(self._faults)
                 return self.log[start:]
@@ -222,7 +225,16 @@ class Machine:
 
         A fact waits while its key has a discharge in flight, and other keys go ahead of it.
         """
-        return self._call(partial(self._feed, progress=progress), facts)
+        done = "facts were fed: each key's first, and no more"
+        return self._call(lambda given: self._feed(lambda: self.engine.stage(given), progress, done), facts)
+
+    def advance(self, when: int | datetime) -> LogView:
+        """Pass every deadline up to and including a time, each key's in order, and settle each expiry.
+
+        `when` is milliseconds since 1970 UTC, or an aware datetime. A key with nothing due is left as it is.
+        """
+        until, done = milliseconds(when), "keys with a deadline due were brought up to that time"
+        return self._call(lambda _: self._feed(lambda: self._stage_time(until), None, done), ())
 
     def discharge_again(self, intentions: Iterable[WaveTuple] | None = None) -> None:
         """Let the next settle discharge these unanswered intentions, or all. Their effects may happen twice."""
@@ -340,21 +352,47 @@ class Machine:
 
     def _settle(self, seeds: Iterable[Emission]) -> LogView:
         engine, membrane = self.engine, self.membrane
+        if membrane is not None and engine.has_deadlines:
+            start = self.log.stop
+            for _ in self._runs(seeds):
+                self._discharge(membrane)
+            return self.log[start:]
         new = engine.run(seeds)
         if membrane is None or not (engine.pending or membrane.backlog or membrane.arrived):
             return new
         log = engine.log
         start = log.stop - len(new)
-        if launch := membrane.settle():
-            self._settle_privately(membrane, self.max_in_flight or sys.maxsize, launch, None)
+        self._discharge(membrane)
         return log[start:]
 
-    def _feed(self, facts: Iterable[Emission], progress: FeedProgress | None) -> LogView:
+    def _discharge(self, membrane: Membrane) -> None:
+        if launch := membrane.settle():
+            self._settle_privately(membrane, self.max_in_flight or sys.maxsize, launch, None)
+
+    def _runs(self, seeds: Iterable[Emission]) -> Iterator[None]:
+        """Run the seeds, pausing wherever the caller is to settle: with deadlines, before and after each expiry."""
+        if not self.engine.has_deadlines:
+            self.engine.run(seeds)
+            yield
+            return
+        staged = self.engine.stage_run(seeds)
+        yield  # what an earlier call left may be part of one
+        while staged.remaining:
+            self.engine.run_part(staged)
+            yield
+
+    def _stage_time(self, until: int) -> Feed:
+        if self.membrane is not None:
+            self._discharge(self.membrane)  # the answers to what an earlier call left may set deadlines
+        return self.engine.stage_time(until)
+
+    def _feed(self, stage: Callable[[], Feed], progress: FeedProgress | None, done: str) -> LogView:
         membrane, start = self.membrane, self.log.stop
-        feeding = Feeding(self.engine, facts, self.store, progress)
+        feeding = Feeding(self.engine, stage(), self.store, progress)
+        pending = self.engine.has_deadlines and self.engine.pending  # which may be part of an expiry
         try:
             # What an interrupted call or a resume left comes first, as it would have in an unbroken run.
-            more = bool(membrane and (membrane.backlog or membrane.arrived)) or feeding.advance()
+            more = bool(membrane and (membrane.backlog or membrane.arrived or pending)) or feeding.advance()
             while True:
                 if membrane is not None and (launch := membrane.settle()):
                     self._settle_privately(membrane, self.max_in_flight or FEED_IN_FLIGHT, launch, feeding)
@@ -364,7 +402,7 @@ class Machine:
             if self._faults:
                 raise reported(self._faults)
         except BaseException as error:
-            feeding.note_shortfall(error)
+            feeding.note_shortfall(error, done)
             raise
         return self.log[start:]
 

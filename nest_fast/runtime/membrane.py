@@ -96,8 +96,8 @@ class Membrane:
             if token is not None:
                 LOG_IDENTITY.reset(token)
 
-    def commit(self, discharge: Discharge, answer: Any) -> None:
-        """Check an answer, and make it the seeds of a run."""
+    def commit(self, discharge: Discharge, answer: Any, at: int | None = None) -> None:
+        """Check an answer, and make it the seeds of a run. With deadlines, `at` defaults to its intention's time."""
         claim, tuple_, _ = discharge
         length = -1
         try:
@@ -107,9 +107,9 @@ class Membrane:
                 raise Defect(f"{_label(discharge)} gave a wrong answer: {cause}")
             length = self.engine.log.stop
             if claim is None:
-                self.engine.run(answer)
+                self.engine.run(answer, tuple_.at if at is None and self.engine.has_deadlines else at)
             else:
-                self.engine.answer(claim, answer)
+                self.engine.answer(claim, answer, at)
         except EmissionError as error:
             raise Defect(f"{_label(discharge)} gave an invalid answer: {error}") from error
         except KeyboardInterrupt:

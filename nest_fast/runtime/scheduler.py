@@ -82,6 +82,9 @@ class Scheduler(ABC):
     def _landed(self, flight: Flight) -> None:
         """A flight has ended, however. The key rests if it is no longer in `_flights`."""
 
+    def _time_of_answer(self, flight: Flight) -> int | None:
+        return None
+
     async def _call(self, flight: Flight) -> Any:
         _, claimed, controller = flight.discharge
         answer = controller.discharge(claimed)
@@ -115,7 +118,7 @@ class Scheduler(ABC):
                 if ahead is not None and not ahead.done():
                     await asyncio.wait([ahead])
             finally:  # an answer that has arrived is never dropped
-                membrane.commit(flight.discharge, answer)
+                membrane.commit(flight.discharge, answer, self._time_of_answer(flight))
             self.sweep()
         except asyncio.CancelledError as error:
             if not self._recalled:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextvars import copy_context
 from inspect import isawaitable, iscoroutinefunction
 from typing import TYPE_CHECKING, Any, TypeAlias
+from weakref import WeakSet
 
 from ..controllers.protocol import GIVEN_UP
 from ..controllers.publication import failure
@@ -40,6 +41,7 @@ class Driver(Scheduler):
     def __init__(self, machine: Machine, pipeline: Pipeline, workers: Workers, changed: Callable[[], None]) -> None:
         super().__init__(machine.lend(_in_a_session), workers.seats)
         self.machine = machine
+        self.uncommitted: WeakSet[asyncio.Future[Outcome]] = WeakSet()  # of submissions that wait behind an expiry
         self._pipeline = pipeline
         self._engine = machine.engine
         self._store = machine.store
@@ -70,17 +72,13 @@ class Driver(Scheduler):
     def acknowledged(self) -> LogView:
         return self._log[: self._syncer.acknowledged]
 
-    def submit(self, facts: list[Any], key: str | None) -> asyncio.Future[Outcome]:
+    def submit(self, facts: list[Any], key: str | None, at: int | None = None) -> asyncio.Future[Outcome]:
         """Run the facts now. The future is resolved when their key rests and its tuples are acknowledged."""
-        if self.halted:
-            raise not_taken()
-        self._check_alive()
-        engine, pipeline = self._engine, self._pipeline
-        if pipeline.has_unfold:
-            refuse_second_key(pipeline, [*self._served, key])
-        before = engine.survey(key=key).entries if pipeline.instructions else ()
+        self._admit(key)
+        engine = self._engine
+        before = engine.survey(key=key).entries if self._pipeline.instructions else ()
         future: asyncio.Future[Outcome] = self._loop.create_future()
-        new = engine.run(facts)
+        new = engine.run(facts, at)
         if not self._served and facts:
             self._served.append(key)
         if engine.pending:
@@ -91,6 +89,13 @@ class Driver(Scheduler):
         else:
             self._syncer.deliver(future, Outcome(key, new, engine.survey(key=key).entries, before))
         return future
+
+    def _admit(self, key: str | None) -> None:
+        if self.halted:
+            raise not_taken()
+        self._check_alive()
+        if self._pipeline.has_unfold:
+            refuse_second_key(self._pipeline, [*self._served, key])
 
     def _check_alive(self) -> None:
         if reason := self._engine.stopped or (self._store and self._store.failure):

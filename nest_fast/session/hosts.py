@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 from ..errors import Defect, NestError
 from ..io.reading import read_log
+from .alarm import Agenda, Alarm, Clock
 from .driver import Driver
 from .key_folder import KeyFolder
-from .workers import Workers, logger, not_taken
+from .timed_driver import TimedDriver
+from .workers import DISK_THREADS, Workers, logger, not_taken
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
@@ -21,10 +24,26 @@ if TYPE_CHECKING:
     from ..runtime.membrane import Unanswered
 
 
+KEYS_A_TURN = 64  # whose deadlines pass before other tasks get a turn
+RETRY_MS = 30_000  # before the deadline of a key whose log could not be opened is tried again
+
+
+def _new_driver(
+    machine: Machine, pipeline: Pipeline, workers: Workers, changed: Callable[[], None], clock: Clock | None
+) -> Driver:
+    if clock is None:
+        return Driver(machine, pipeline, workers, changed)
+    return TimedDriver(machine, pipeline, workers, changed, clock)
+
+
 class OneMachine:
     """Every key shares the caller's machine, which stays open after the session."""
 
-    def __init__(self, machine: Machine, pipeline: Pipeline, workers: Workers, unanswered: Unanswered | None) -> None:
+    def __init__(
+        self, machine: Machine, pipeline: Pipeline, workers: Workers, unanswered: Unanswered | None, clock: Clock | None
+    ) -> None:
+        self.alarm: Alarm | None = None
+        self._workers = workers
         try:
             machine.decide(unanswered)
             machine.run()  # what an interrupted call left undone
@@ -32,7 +51,10 @@ class OneMachine:
             if not defect.faults:
                 raise
             logger.error("a defect for which no caller is waiting", exc_info=defect)
-        self.shared = Driver(machine, pipeline, workers, workers.announce)
+        changed = self._changed if pipeline.has_deadlines else workers.announce
+        self.shared = _new_driver(machine, pipeline, workers, changed, clock)
+        if clock and pipeline.has_deadlines:
+            self.alarm = Alarm(clock, machine.engine.next_deadline, self._ring)
 
     @property
     def idle(self) -> bool:
@@ -51,11 +73,28 @@ class OneMachine:
         """One key for each machine that may have unanswered intentions."""
         return [None]
 
+    async def pass_last_deadlines(self) -> None:
+        if self.alarm:
+            await self.alarm.finish()
+
     def recall(self) -> None:
+        if self.alarm:
+            self.alarm.cancel()
         self.shared.recall()
 
     async def close(self) -> None:
         self.shared.machine.take_back()
+
+    def _changed(self) -> None:
+        if self.alarm:
+            self.alarm.review()
+        self._workers.announce()
+
+    async def _ring(self, now: int) -> None:
+        for count, key in enumerate(self.shared.machine.engine.overdue_keys(now), 1):
+            cast("TimedDriver", self.shared).catch_up(key, now)
+            if not count % KEYS_A_TURN:
+                await asyncio.sleep(0)
 
 
 class _Slot:
@@ -87,6 +126,7 @@ class MachinePerKey:
         pipeline: Pipeline,
         workers: Workers,
         unanswered: Unanswered | None,
+        clock: Clock | None,
     ) -> None:
         self._machine_class = machine_class
         self._folder = KeyFolder(path)
@@ -100,6 +140,9 @@ class MachinePerKey:
         self._timers: dict[str | None, asyncio.TimerHandle] = {}  # of the idle slots, the longest idle first
         self._keepers: dict[str | None, asyncio.Task[None]] = {}  # each key's latest, which outlives its slot
         self._seats = asyncio.Semaphore(max_open)
+        self._clock = clock
+        self._agenda = Agenda()
+        self.alarm = Alarm(clock, self._agenda.earliest, self._ring) if clock and pipeline.has_deadlines else None
         # `unanswered` is for what an earlier session left, once: opening a key again must repeat no effect.
         self._unrecovered = self._folder.marked()
         self._recovering = asyncio.create_task(self._recover())
@@ -142,7 +185,14 @@ class MachinePerKey:
             return await asyncio.to_thread(read_log, self._machine_class.core, self._folder.log_of(key))
         return None
 
+    async def pass_last_deadlines(self) -> None:
+        if self.alarm:
+            await asyncio.wait([self._recovering])
+            await self.alarm.finish()
+
     def recall(self) -> None:
+        if self.alarm:
+            self.alarm.cancel()
         self._recovering.cancel()
         for slot in self._slots.values():
             if slot.driver:
@@ -155,10 +205,14 @@ class MachinePerKey:
             await asyncio.wait(self._keepers.values())
 
     async def _keys_in(self, logs: set[str]) -> list[str | None]:
+        """The keys of marked logs. Those with nothing but deadlines go on the agenda instead, and stay closed."""
         keys = []
         for log in sorted(logs):
             try:
-                keys += await self._on_disk(self._folder.keys_in, self._machine_class.core, log)
+                if not (resting := await self._on_disk(self._folder.deadline_in, log)):
+                    keys += await self._on_disk(self._folder.keys_in, self._machine_class.core, log)
+                elif resting[0] not in self._slots and resting[0] not in self._agenda:
+                    self._note_deadline(*resting)
             except (NestError, OSError) as error:
                 logger.error("%s cannot be read", log, exc_info=error)
         return keys
@@ -173,6 +227,27 @@ class MachinePerKey:
             else:
                 self.give_back(key)
 
+    def _note_deadline(self, key: str | None, at: int | None) -> None:
+        self._agenda.note(key, at)
+        if self.alarm:
+            self.alarm.review()
+
+    async def _ring(self, now: int) -> None:
+        due = iter(self._agenda.take_due(now))
+        await asyncio.gather(*(self._wake(due, now) for _ in range(min(DISK_THREADS, self._max_open))))
+
+    async def _wake(self, keys: Iterator[str | None], now: int) -> None:
+        for key in keys:
+            try:
+                driver = cast("TimedDriver", await self.borrow(key))
+                try:
+                    driver.catch_up(key, now)
+                finally:
+                    self.give_back(key)
+            except (NestError, OSError) as error:
+                logger.error("the deadline of key %r cannot be kept", key, exc_info=error)
+                self._note_deadline(key, now + RETRY_MS)
+
     async def _keep(self, key: str | None, slot: _Slot, previous: asyncio.Task[None] | None) -> None:
         """The whole life of one slot. Its predecessor holds the log's lock until it has closed."""
         try:
@@ -182,7 +257,9 @@ class MachinePerKey:
                 if not slot.users or self._workers.recalled:  # opening would only make a log that nobody wants
                     raise not_taken()
                 machine = await self._on_disk(self._open, key)
-                slot.driver = Driver(machine, self._pipeline, self._workers, lambda: self._changed(key))
+                slot.driver = _new_driver(
+                    machine, self._pipeline, self._workers, partial(self._changed, key), self._clock
+                )
                 slot.opened.set_result(slot.driver)
                 self._review(key)
                 await slot.retired.wait()
@@ -209,7 +286,8 @@ class MachinePerKey:
         return machine
 
     def _close(self, key: str | None, machine: Machine) -> None:
-        if machine.settled and not machine.engine.unanswered() and not (machine.store and machine.store.failure):
+        has_work = not machine.settled or machine.engine.unanswered() or machine.engine.count_deadlines()
+        if not has_work and not (machine.store and machine.store.failure):
             self._folder.unmark(self._folder.log_of(key))  # while we hold the lock, and all is synced
         machine.close()
 
@@ -222,6 +300,8 @@ class MachinePerKey:
 
     def _review(self, key: str | None) -> None:
         slot = self._slots.get(key)
+        if self.alarm and slot is not None and slot.driver is not None:
+            self._note_deadline(key, slot.driver.machine.engine.next_deadline())
         if slot is not None and slot.idle and key not in self._timers:
             self._timers[key] = asyncio.get_running_loop().call_later(self._idle_seconds, self._retire, key)
             if slot.driver and slot.driver.disk_failed:  # the next call resumes it, however soon that comes

@@ -44,6 +44,14 @@ class KeyFolder:
         facts = read_log(core, log).select(kind="domain.fact") if os.path.exists(log) else ()
         return next(([fact.key] for fact in facts if self.log_of(fact.key) == log), [])
 
+    def deadline_in(self, log: str) -> tuple[str | None, int] | None:
+        """The key and its next deadline, if the log was closed with no other work."""
+        sidecar = Files.of(log).read_sidecar()
+        key, at = sidecar.get("key"), sidecar.get("nextDeadline")
+        if sidecar.get("status") != "settled" or sidecar.get("unanswered") or type(at) is not int:
+            return None
+        return (key, at) if isinstance(key, str | None) and self.log_of(key) == log else None
+
     def _mark_of(self, log: str) -> str:
         return os.path.join(self._marks, os.path.basename(log))
 

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ..errors import SubmitTimeout, UsageError
 from ..runtime.membrane import check_policy
-from ..runtime.private_loop import close_controllers
+from ..runtime.private_loop import close_controllers, inside_a_loop
 from ..runtime.routing import unanswerable
+from .alarm import Clock
 from .hosts import MachinePerKey, OneMachine
 from .inputs import check_key, checked_facts
 from .key_folder import KeyFolder
@@ -40,6 +41,8 @@ class Session:
 
     Each instruction has at most `max_in_flight` discharges at once, and its other intentions wait on the log.
     One with no answer after `discharge_timeout` seconds fails. `unanswered` is as for `Machine.resume`.
+    If the pipeline has deadlines, or with `timestamps`, facts and answers get their time from `clock`, a function
+    like `time.time`. Deadlines then pass by themselves.
     """
 
     machine_class: ClassVar[type[Machine]]
@@ -51,6 +54,8 @@ class Session:
         max_in_flight: int | None = None,
         discharge_timeout: float | None = None,
         unanswered: Unanswered | None = None,
+        clock: Callable[[], float] | None = None,
+        timestamps: bool = False,
     ) -> None:
         if getattr(machine, "pipeline", None) is None:
             raise UsageError(
@@ -64,6 +69,8 @@ class Session:
             (machine.max_in_flight or MAX_IN_FLIGHT) if max_in_flight is None else max_in_flight,
             discharge_timeout,
             unanswered,
+            clock,
+            timestamps,
         )
 
     @classmethod
@@ -78,6 +85,8 @@ class Session:
         max_in_flight: int = MAX_IN_FLIGHT,
         discharge_timeout: float | None = None,
         unanswered: Unanswered | None = None,
+        clock: Callable[[], float] | None = None,
+        timestamps: bool = False,
         **options: Any,
     ) -> Self:
         """A session that gives each key its own machine, stored in `folder`. `options` go to each machine."""
@@ -89,18 +98,20 @@ class Session:
         cls.machine_class(pipeline, **options)  # a faulty assembly is refused now, and not at each key
         session = cls.__new__(cls)
         host = partial(MachinePerKey, cls.machine_class, os.path.abspath(folder), options, max_open, idle_seconds)
-        session._assemble(pipeline, host, controllers, max_in_flight, discharge_timeout, unanswered)
+        session._assemble(pipeline, host, controllers, max_in_flight, discharge_timeout, unanswered, clock, timestamps)
         KeyFolder(folder)  # and so is a folder that cannot be made
         return session
 
     def _assemble(
         self,
         pipeline: Pipeline,
-        host: Callable[[Pipeline, Workers, Unanswered | None], Host],
+        host: Callable[[Pipeline, Workers, Unanswered | None, Clock | None], Host],
         controllers: tuple[Controller, ...],
         max_in_flight: int,
         discharge_timeout: float | None,
         unanswered: Unanswered | None,
+        clock: Callable[[], float] | None,
+        timestamps: bool,
     ) -> None:
         check_policy(unanswered)
         if max_in_flight < 1:
@@ -114,14 +125,17 @@ class Session:
             )
         self.pipeline = pipeline
         self._controllers = controllers
+        self._clock = Clock(clock) if timestamps or pipeline.has_deadlines else None
         self._workers = Workers(max_in_flight, discharge_timeout)
-        self._make_host = partial(host, pipeline, self._workers, unanswered)
+        self._make_host = partial(host, pipeline, self._workers, unanswered, self._clock)
         self._host: Host | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._borrowers = 0
         self._closing = False
         self._finishing: asyncio.Task[None] | None = None
         self._closed = False
+        if pipeline.has_deadlines and inside_a_loop():  # they do not wait for the first call
+            self._open_host()
 
     async def submit(self, values: Mapping[str, Any], key: Any = ..., *, timeout: float | None = None) -> Outcome:
         """Run declared inputs on `key`, and return its new tuples once it rests and they are stored.
@@ -140,21 +154,22 @@ class Session:
 
     async def _submit_within(self, timeout: float | None, host: Host, facts: list[Any], key: str | None) -> Outcome:
         """A submission that may have to wait for its machine, or has a time limit."""
-        outcome = None
+        outcome, at = None, self._clock.now() if self._clock else None  # not the time when its machine is open
         try:
             async with asyncio.timeout(timeout) as limit, self._borrowed(host, key) as driver:
-                outcome = driver.submit(facts, key)
+                outcome = driver.submit(facts, key, at)
                 if outcome.done():
                     await asyncio.sleep(0)
                 return await outcome
         except TimeoutError:
             if not limit.expired():
                 raise
-            if outcome is not None:
+            if outcome is not None and outcome not in driver.uncommitted:
                 raise SubmitTimeout(
                     f"key {key!r} did not rest in {timeout:g} s; its facts are committed", True
                 ) from None
-            raise SubmitTimeout(f"key {key!r} found no room in {timeout:g} s; nothing was committed") from None
+            why = "found no room in" if outcome is None else "was still settling an expiry after"
+            raise SubmitTimeout(f"key {key!r} {why} {timeout:g} s; nothing was committed") from None
 
     @asynccontextmanager
     async def _borrowed(self, host: Host, key: str | None) -> AsyncIterator[Driver]:
@@ -228,7 +243,7 @@ class Session:
         return found
 
     async def close(self, timeout: float | None = None) -> None:
-        """Take no more submissions, and wait for all that are under way.
+        """Take no more submissions, and wait for all that are under way, and for the deadlines that are due.
 
         After `timeout` seconds, or if this is cancelled, discharges are cancelled and stay unanswered.
         """
@@ -236,6 +251,8 @@ class Session:
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(timeout):
+                    if self._host:
+                        await self._host.pass_last_deadlines()
                     await self._drained()
         finally:
             self._finishing = self._finishing or asyncio.create_task(self._finish())

@@ -45,6 +45,8 @@ class Sidecar:
         if defect is not None:
             members["defect"] = defect
         members.update(tuples=tuples, failures=counters.failures, unanswered=counters.unanswered)
+        if status == "settled" and (deadlines := engine.count_deadlines()):
+            members.update(deadlines=deadlines, nextDeadline=engine.next_deadline())
         if self.unstarted:
             members["unstarted"] = self.unstarted[:MOST_UNSTARTED]
         files = self._files
