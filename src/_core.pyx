@@ -133,6 +133,7 @@ include "engine/census.pxi"
 include "engine/history.pxi"
 include "engine/claims.pxi"
 include "engine/seeds.pxi"
+include "engine/cursor.pxi"
 include "engine/engine.pxi"
 
 
