@@ -81,7 +81,11 @@ class OpenGroup(NamedTuple):
     reason: str
     since: Sequence[int]  # of each, as an `array("q")`; the tuple at that offset has its key
     times: Sequence[int]  # likewise
+    deadlines: Sequence[int]  # likewise, with NO_TIME for none
     holdings: list[Any]  # if they were asked for: the understanding or the scope of each, so far
+
+    def deadline_of(self, index: int) -> int | None:
+        return None if self.deadlines[index] == NO_TIME else self.deadlines[index]
 
 
 class WoundFact(NamedTuple):

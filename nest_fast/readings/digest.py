@@ -28,8 +28,9 @@ if TYPE_CHECKING:
     from ..protocol import LogView
 
 LISTED_OFFSETS = 4000  # shared among the lanes
-TROUBLED, WAITING, FINISHED = range(3)
-_ROOM = (2, 1, 1)  # how those kinds of key share the limit, while each has more
+TROUBLED, WAITING, UNTIMELY, FINISHED = range(4)
+_ROOM = (2, 1, 1, 1)  # how those kinds of key share the limit, while each has more
+_KIND_OF = {"waiting": WAITING, "late": UNTIMELY, "absorbed": None}  # any other state is trouble
 
 
 class _Candidate(NamedTuple):
@@ -82,7 +83,7 @@ class Digest(NamedTuple):
     expired: dict[str, int]  # likewise
     outcomes: dict[str, dict[str, int]]  # by bind, then by the kind of outcome
     keys: int
-    lanes: Lanes  # up to the limit: keys in trouble, then those that wait, then finished ones
+    lanes: Lanes  # up to the limit: keys in trouble, waiting, expired or late, and finished
 
 
 def digest(log: Named, *, key: str | EllipsisType | None = ..., limit: int | None = DIGEST_KEYS) -> Digest:
@@ -145,10 +146,14 @@ def _outcomes(standing: Standing, topology: RegisteredUnits, intentions: Exchang
 
 def _candidates(standing: Standing, limit: int | None) -> tuple[int, list[tuple[int, int, int, str | None]]]:
     """The number of keys; and up to `limit` of each kind, each with its rank and an offset on it."""
-    groups: dict[int, list[Any]] = {TROUBLED: [offsets for _, _, offsets in standing.fact_groups], WAITING: []}
+    groups: dict[int, list[Any]] = {
+        TROUBLED: [offsets for _, _, offsets in standing.fact_groups],
+        WAITING: [],
+        UNTIMELY: [offsets for _, _, offsets in standing.expiries],
+    }
     for group in standing.groups:
-        if group.state != "absorbed":
-            groups[WAITING if group.state == "waiting" else TROUBLED].append(group.since)
+        if (kind := _KIND_OF.get(group.state, TROUBLED)) is not None:
+            groups[kind].append(group.since)
     taken: Array = np.zeros(1, bool)  # by a key's code plus one, so that the null key has an entry
     found = []
     for kind, each in groups.items():

@@ -88,7 +88,7 @@ class KeyDigest(NamedTuple):
     left_out: int  # binds and free knots, in a brief lane
     faults: list[Mention]  # the first and the last few `nest.failed` facts
     closed_by: Mention | None  # the fact that finished the key
-    late: OpenState | None  # the facts that came after it
+    late: list[OpenState]  # the facts that came after it, by type
 
 
 class LaneReader:
@@ -134,7 +134,16 @@ class LaneReader:
         for row, number in zip(rows.tolist(), (np.searchsorted(starts, rows, "right") - 1).tolist(), strict=True):
             group, offset = self._groups[number], int(since[row])
             key, times = log[offset].key, group.times[row - starts[number]]
-            entry = OpenState(group.state, group.unit, key, offset, group.lacks, group.reason, times)
+            entry = OpenState(
+                group.state,
+                group.unit,
+                key,
+                offset,
+                group.lacks,
+                group.reason,
+                times,
+                group.deadline_of(row - starts[number]),
+            )
             states[key][group.state, group.unit] = entry
         return states
 
@@ -190,8 +199,8 @@ class _OneKey:
         flags = [each.kind for bind in binds for each in outcomes[bind] if each.kind == "pending"]
         flags += [max(outcomes[bind], key=lambda each: each.offset).kind for bind in binds if outcomes[bind]]
         flags += ["failed" if state == "uncollected" else state for state, _ in self._states]
-        faults, closing = self._of_types({KEY_FAILED}), self._of_types(self._topology.closes)
-        flags += ["expired"] * bool(self._expiries) + ["closed"] * bool(len(closing))
+        faults, closing = self._of_types({KEY_FAILED}), self._closing()
+        flags += ["expired"] * bool(self._expiries) + ["closed"] * bool(closing)
         return KeyDigest(
             key=key,
             log=self._label,
@@ -202,9 +211,14 @@ class _OneKey:
             free_knots=list(map(self._knot, shown_free)),
             left_out=len(binds) + len(free) - len(shown) - len(shown_free),
             faults=list(map(mention_of, self._log.take(ends(faults, ENDS)))) or self._unlogged_faults(),
-            closed_by=mention_of(self._log[int(closing[0])]) if len(closing) else None,
-            late=next((entry for entry in self._states.values() if entry.state == "late"), None),
+            closed_by=closing,
+            late=[entry for entry in self._states.values() if entry.state == "late"],
         )
+
+    def _closing(self) -> Mention | None:
+        ever = {name for _, types in self._topology.closes for name in types}
+        facts = self._log.take(self._of_types(ever))
+        return next((mention_of(f) for f in facts if f.fact_type in self._topology.closing_types(f.offset)), None)
 
     def _unlogged_faults(self) -> list[Mention]:
         """Version 0.1 stopped at a fault, and left no fact of it."""

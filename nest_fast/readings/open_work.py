@@ -25,6 +25,7 @@ COLUMNS: dict[str, ColumnType] = {
     "unit": "text",
     "since": "integer",
     "since_time": "time",
+    "deadline": "time",
     "lacks": "json",
     "reason": "text",
     "holds": "json",
@@ -52,17 +53,17 @@ def _rows(standing: Standing, name: str) -> Iterator[dict[str, Any]]:
     """Of one log, the oldest first."""
     log = standing.log
     rows = [
-        (since, group.state, group.unit, list(group.lacks), group.reason or None, holds)
+        (since, group.state, group.unit, group.deadline_of(at), list(group.lacks), group.reason or None, holds)
         for group in standing.groups
         if group.state in ("waiting", "stalled", "open_rendezvous")
-        for since, holds in zip(group.since, group.holdings, strict=True)
+        for at, (since, holds) in enumerate(zip(group.since, group.holdings, strict=True))
     ]
     for intention in log.take(standing.unanswered):
         holds = member(intention.data, "scope" if intention.fact_type == SERVICE_REQUEST else "deltas")
-        rows.append((intention.offset, "unanswered", mention_of(intention).unit or "", [], None, holds))
+        rows.append((intention.offset, "unanswered", mention_of(intention).unit or "", None, [], None, holds))
     for group in standing.groups:
         for failure in map(mention_of, log.take(group.since if group.state in ("failed", "uncollected") else ())):
-            rows.append((failure.offset, group.state, failure.unit or group.unit, [], failure.reason, None))
+            rows.append((failure.offset, group.state, failure.unit or group.unit, None, [], failure.reason, None))
     rows.sort(key=lambda row: row[:3])
     for (since, state, unit, *rest), time in zip(rows, _times(log, [row[0] for row in rows]), strict=True):
         yield dict(zip(COLUMNS, (state, log[since].key, unit, since, time, *rest, name), strict=True))

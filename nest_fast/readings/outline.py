@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ..rules.times import format_time
 from .digest import Digest
 from .lanes import BindDigest, KeyDigest, KnotDigest, Socket
 from .origins import ENDS, Inputs
@@ -93,9 +94,11 @@ def _endings(lane: KeyDigest) -> Iterator[Branch]:
             _word("fact", closing.fact_type),
             *_offsets(None, closing.offset),
         ]
-        if lane.late:
-            words += [Word("open", counted(lane.late.times, "late fact")), *_offsets("since", lane.late.since)]
-        yield Branch(words)
+        late = [
+            Branch([Word("open", _times("late", each.times)), _word("fact", each.unit), *_offsets("since", each.since)])
+            for each in lane.late
+        ]
+        yield Branch(words, _bounded(late, "fact type"))
 
 
 def _bind(bind: BindDigest, topology: RegisteredUnits, closed_by: Mention | None) -> Branch:
@@ -171,6 +174,8 @@ def _knot(name: str | None, knot: KnotDigest, topology: RegisteredUnits) -> Bran
     if knot.open:
         style = _STYLES[knot.open.state]
         words += [_word(style, f"{knot.open.state}: {describe_state(knot.open)}"), *_offsets("since", knot.open.since)]
+        if knot.open.deadline is not None:
+            words.append(Word("note", f"expires {format_time(knot.open.deadline)}"))
     words += _sown(topology, knot.id)
     if knot.understanding is not None:
         words.append(_word("note", shorten(knot.understanding, PREVIEW_WIDTH)))

@@ -34,13 +34,18 @@ _NOUNS: dict[str, tuple[str, str | None]] = {
     "failures": ("failure", None),
     "uncollected": ("service failure that no knot collects", "service failures that no knot collects"),
     "waiting": ("waiting clew", None),
+    "deadlines": ("pending deadline", None),
+    "overdue": ("overdue deadline", None),
     "absorbed": ("absorbed readiness tuple", None),
     "expired": ("passed deadline", None),
+    "closed": ("closed key", None),
+    "late_answers": ("answer after closing", "answers after closing"),
+    "late": ("late fact", None),
 }
 COUNTERS = ("tuples", *_NOUNS)
 
-_LISTED = ("unanswered", "failures", "stalled", "open_rendezvous", "waiting", "absorbed")
-_COUNTER_OF = {"failed": "failed_keys"}  # where it is not named as the state is
+_LISTED = ("unanswered", "failures", "stalled", "open_rendezvous", "waiting", "absorbed", "late", "late_answers")
+_COUNTER_OF = {"failed": "failed_keys", "late_answer": "late_answers"}  # where it is not named as the state is
 _NO_INTENTIONS = Correlation((), (), [], [])
 _CLEW_REASONS = {
     "condition": "does not meet its condition",
@@ -75,7 +80,7 @@ class Group(NamedTuple):
     counter: str
     cause: str  # such as "order.payable lacks paid_cents", or "service.failed of price"
     total: int
-    entries: int  # less than `total` where a key absorbed readiness more than once
+    entries: int  # less than `total` where one key has several, as of late facts
     examples: list[Example]  # the first few
 
 
@@ -96,6 +101,11 @@ class Summary(NamedTuple):
     failed: list[Mention]
     failed_keys: int = 0  # keys with a `nest.failed` fact
     expired: int = 0  # moments at which clews of a key expired
+    deadlines: int = 0  # that are pending
+    overdue: int = 0  # of those, the ones no later than the latest time on their log
+    closed: int = 0  # keys
+    late: int = 0  # facts that came after their key was closed
+    late_answers: int = 0  # answers that did
     groups: Sequence[Group] = ()  # the largest first
     logs: Mapping[str, Summary] | None = None  # the summary of each, where several are read
 
@@ -116,7 +126,7 @@ class Summary(NamedTuple):
             return any(part.truncated for part in self.logs.values())
         listed = Counter(unanswered=len(self.unanswered_intentions), failures=len(self.failed))
         for entry in self.open:
-            listed[entry.state] += entry.times
+            listed[_COUNTER_OF.get(entry.state, entry.state)] += entry.times
         return any(listed[counter] < getattr(self, counter) for counter in _LISTED)
 
     def to_dict(self) -> dict[str, Any]:
@@ -287,6 +297,8 @@ def describe_state(entry: OpenState | OpenGroup) -> str:
     """What holds a clew or a rendezvous up, in words that follow the id of its knot or bind."""
     if entry.state == "absorbed":
         return "had already fired"
+    if entry.state in ("late", "late_answer"):
+        return "came after closing"
     if entry.state == "failed":
         return f"failed, and dropped {'nothing' if entry.reason == 'nothing' else f'the {entry.reason}'}"
     if entry.lacks:
@@ -336,6 +348,11 @@ def _listed(standing: Standing, limit: int | None) -> Summary:
         open=survey.entries,
         unanswered_intentions=list(map(mention_of, standing.log.take(standing.unanswered[:limit]))),
         failed_keys=survey.failed,
+        deadlines=survey.deadlines,
+        overdue=survey.overdue,
+        closed=survey.closed,
+        late=survey.late,
+        late_answers=survey.late_answers,
         expired=standing.types.get(CLOCK, 0),
         failed=[] if limit == 0 else list(map(mention_of, standing.facts(*standing.failure_types)[:limit])),
     )
@@ -352,7 +369,7 @@ def _state_groups(standing: Standing, examples: int | None) -> Iterator[Group]:
             )
             for each, times in first
         ]
-        total = sum(group.times) if group.state == "absorbed" else len(group.since)
+        total = sum(group.times) if group.state in ("absorbed", "late", "late_answer") else len(group.since)
         yield Group(
             _COUNTER_OF.get(group.state, group.state),
             f"{group.unit} {describe_state(group)}",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..rules.records import EmitSpec, InvalidRecord, parse_descriptor, parse_knot
+from ..rules.records import CLOSES_ID, EmitSpec, InvalidRecord, parse_descriptor, parse_knot
 from .vocabulary import DESCRIPTOR_DEFINED, KNOT_DEFINED, member, text_member
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class RegisteredUnits(NamedTuple):
     expiries: frozenset[tuple[str, str]] = (
         frozenset()
     )  # each knot with the fact type of its expiry, also an earlier one
-    closes: frozenset[str] = frozenset()  # the fact types that finish a key, or once did
+    closes: tuple[tuple[int, frozenset[str]], ...] = ()  # the fact types that finish a key, from each offset on
 
     def merged(self, later: RegisteredUnits) -> RegisteredUnits:
         """With the units of another log. Of those that both have, ours are kept."""
@@ -57,8 +57,11 @@ class RegisteredUnits(NamedTuple):
             later.binds | self.binds,
             later.routes | self.routes,
             later.expiries | self.expiries,
-            later.closes | self.closes,
+            self.closes or later.closes,
         )
+
+    def closing_types(self, offset: float = float("inf")) -> frozenset[str]:
+        return next((types for since, types in reversed(self.closes) if since < offset), frozenset())
 
     def publishers(self, knot: str | None, fact_type: str | None, count: int) -> list[tuple[str, int]]:
         """Who made `count` publications. They name their knot and not their descriptor, so twins share evenly."""
@@ -71,17 +74,18 @@ def read_topology(log: LogView) -> RegisteredUnits:
     expiries = frozenset((knot.id, knot.expires_as) for knot in knots if knot.expires_as is not None)
     binds: dict[str, RegisteredBind] = {}
     routes: dict[tuple[str, str], list[str]] = {}
-    closes: set[str] = set()
-    for bind in map(_read_bind, log.select(kind=DESCRIPTOR_DEFINED)):
+    closes = []
+    for record in log.select(kind=DESCRIPTOR_DEFINED):
+        bind = _read_bind(record)
         if isinstance(bind, frozenset):
-            closes |= bind
+            closes.append((record.offset, bind))
             continue
         binds[bind.id] = bind
         if bind.kind == "emit" and bind.writes is not None:
             publishers = routes.setdefault((bind.sockets[0][1], bind.writes), [])
             if bind.id not in publishers:
                 publishers.append(bind.id)
-    return RegisteredUnits({knot.id: knot for knot in knots}, binds, routes, expiries, frozenset(closes))
+    return RegisteredUnits({knot.id: knot for knot in knots}, binds, routes, expiries, tuple(closes))
 
 
 def _read_knot(registration: WaveTuple) -> RegisteredKnot:
@@ -107,8 +111,10 @@ def _read_bind(registration: WaveTuple) -> RegisteredBind | frozenset[str]:
         spec = parse_descriptor(payload)
     except InvalidRecord:
         return bind
+    if isinstance(spec, EmitSpec) and (spec.closes or spec.id == CLOSES_ID):
+        return frozenset(spec.closes)
     if isinstance(spec, EmitSpec):
-        return frozenset(spec.closes) or bind._replace(kind="emit", sockets=((None, spec.knot),), writes=spec.writes)
+        return bind._replace(kind="emit", sockets=((None, spec.knot),), writes=spec.writes)
     unfolds = member(spec.emit, "unfold") is not None
     return bind._replace(
         kind="operator",

@@ -42,9 +42,8 @@ cdef inline bint find_cause(Observer observer, Cell* cell, vector[const Text*]* 
 
 
 cdef object group_of(Observer observer, vector[OpenCell]* found, bint holdings):
-    from array import array
-
-    cdef vector[int64_t] since, times
+    cdef vector[int64_t] since, times, deadlines
+    cdef Schedule schedule = observer.turn.cells.schedule
     cdef OpenCell each
     cdef size_t at
     for at in range(1, found.size()):  # keys are numbered as they come, so it is often in order
@@ -53,19 +52,26 @@ cdef object group_of(Observer observer, vector[OpenCell]* found, bint holdings):
             break
     since.reserve(found.size())
     times.reserve(found.size())
+    deadlines.reserve(found.size())
     held = []
     for each in found[0]:
         since.push_back(each.since)
         times.push_back(each.cell.tally if each.cell.owner >= ASIDE else 1)
+        deadlines.push_back(schedule.deadline_of(each.cell) if each.cell.flags & EXPIRING else NO_TIME)
         if holdings:
             held.append(holding_of(observer, each.cell))
-    cdef size_t size = since.size() * sizeof(int64_t)
-    columns = array("q", (<char*>since.data())[:size]), array("q", (<char*>times.data())[:size])
+    columns = array_of(&since), array_of(&times), array_of(&deadlines)
     each = found[0][0]
     if each.cell.owner == UNCOLLECTED:
         return OpenGroup("uncollected", "", (), "", *columns, held)
     first = entry_of(observer, each.key, each.cell, state_of(observer, each.cell))
     return OpenGroup(first.state, first.unit, first.lacks, first.reason, *columns, held)
+
+
+cdef object array_of(vector[int64_t]* numbers):
+    from array import array
+
+    return array("q", (<char*>numbers.data())[:numbers.size() * sizeof(int64_t)])
 
 
 cdef object holding_of(Observer observer, Cell* cell):

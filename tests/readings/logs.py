@@ -2,6 +2,7 @@
 
 import json
 
+from nest_fast.authoring.pipeline import load_pipeline
 from nest_fast.cli.main import main
 from nest_fast.rules.envelope import fact
 
@@ -98,6 +99,55 @@ def journal(core, entries, keys=("k",)):
     facts = [fact("noted", {"text": "twenty characters..."}, key) for _ in range(entries) for key in keys]
     records = knot("journal", "noted", reduce="append", reset="never"), knot("last", "noted", reset="never")
     return run(core, *records, emit("publish", "journal", "journal.updated"), *facts)
+
+
+FULFIL = {
+    "pipeline": "fulfil",
+    "inputs": [{"id": name, "writes": name} for name in ("placed", "paid", "cancelled")],
+    "knots": [
+        {
+            "id": "due",
+            "strategy": "deterministic",
+            "wind": {
+                "collect": [
+                    {"as": "total", "match": "placed", "field": "cents", "reduce": "first"},
+                    {"as": "received", "match": "paid", "field": "cents", "reduce": "sum", "distinct": "id"},
+                ],
+                "reset": "never",
+                "expire": {"after": "15m", "writes": "unpaid"},
+            },
+            "condition": "total != null && received >= total",
+        }
+    ],
+    "descriptors": [
+        {
+            "id": "ship",
+            "on": "due",
+            "action": "operator",
+            "fires": "until_success",
+            "service": {"instruction": "ship", "emit": {"writes": "ship.done"}},
+        }
+    ],
+    "closes": ["ship.done", "unpaid", "cancelled"],
+}
+
+
+def fulfilment(core):
+    """One key for each way that an order with a deadline can end."""
+
+    def event(name, key, minute=0, cents=5, payment=1):
+        return fact(name, {"cents": cents, "id": payment}, key, at=minute * 60_000)
+
+    return run(
+        core,
+        *load_pipeline(core, FULFIL).records,
+        *(event("placed", "retried"), event("paid", "retried"), failed("ship", 1, "retried")),
+        *(event("paid", "retried", payment=2), published("ship", 2, "retried"), event("paid", "retried", payment=2)),
+        *(event("placed", "expired"), event("paid", "expired", 20), event("paid", "expired", 21)),
+        *(event("placed", "raced"), event("paid", "raced"), event("cancelled", "raced"), published("ship", 3, "raced")),
+        *(event("placed", "short"), event("paid", "short", cents=2), event("paid", "short", cents=2)),
+        event("placed", "fresh", 21),
+    )
 
 
 def hostile(core):

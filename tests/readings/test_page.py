@@ -9,7 +9,7 @@ from nest_fast.readings.digest import digest
 from nest_fast.readings.page.render import render_page
 from nest_fast.readings.wording import printable
 from nest_fast.rules.envelope import fact
-from tests.readings.logs import MARKUP, command, emit, hostile, journal, knot, run, shop, written
+from tests.readings.logs import MARKUP, command, emit, fulfilment, hostile, journal, knot, run, shop, written
 
 HOW_TO_GET_IT = "needs Chromium: `apt install chromium`, or name a Chromium or Chrome program in $CHROMIUM"
 OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -103,6 +103,12 @@ def test_a_key_far_down_the_page_unfolds_when_it_is_found(core, visit):
 def test_the_verdict_is_not_green_while_clews_wait(core, visit):
     verdict = visit(run(core, knot("pair", "x", "y"), fact("x"))).locator("h1 span")
     assert (verdict.inner_text(), verdict.get_attribute("class")) == ("waiting for facts", "open")
+
+
+def test_expiries_and_closed_keys(core, visit):
+    page = visit(fulfilment(core))
+    assert {"ready ×3, expired ×1", "1 fact, closes"} <= set(page.locator("svg .caption").all_text_contents())
+    assert {"1expired", "3closed", "1answered after closing"} <= set(page.locator(".tile").all_text_contents())
 
 
 def test_a_cycle_is_drawn(core, visit):

@@ -78,7 +78,9 @@ def _edges(digest: Digest) -> Iterator[Edge]:
 
 def _caption(node: Vertex, digest: Digest) -> str:
     if node.role == "fact":
-        return counted(digest.facts.get(node.name, 0), "fact") + ", closes" * (node.name in digest.topology.closes)
+        return counted(digest.facts.get(node.name, 0), "fact") + ", closes" * (
+            node.name in digest.topology.closing_types()
+        )
     if node.role == "knot":
         expired = f", expired ×{digest.expired[node.name]:,}" if node.name in digest.expired else ""
         return f"ready ×{digest.readiness.get(node.name, 0):,}{expired}"

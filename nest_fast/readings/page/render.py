@@ -38,7 +38,11 @@ _TILES = (
     ("failures", "failed", "bad"),
     ("waiting", "waiting", "open"),
     ("absorbed", "absorbed", "note"),
+    ("overdue", "overdue", "open"),
     ("expired", "expired", "open"),
+    ("closed", "closed", "plain"),
+    ("late_answers", "answered after closing", "open"),
+    ("late", "late facts", "note"),
 )
 _USUAL_TILES = ("unanswered", "stalled", "open_rendezvous", "failures", "waiting")  # which show even at zero
 

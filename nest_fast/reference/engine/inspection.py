@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from types import EllipsisType
 from typing import Any
 
-from ...core_types import OpenGroup, OpenState, WoundFact
+from ...core_types import NO_TIME, OpenGroup, OpenState, WoundFact
 from ..json.decoder import plain
 from ..log.tape import Row, Tape
 from .binds import Rendezvous
@@ -30,6 +30,7 @@ def groups_of(observer: Observer, key: Key | EllipsisType, holdings: bool) -> li
             *cause,
             since=array("q", [entry.since for entry in entries]),
             times=array("q", [entry.times for entry in entries]),
+            deadlines=array("q", [NO_TIME if entry.deadline is None else entry.deadline for entry in entries]),
             holdings=[_holding_of(observer, entry) for entry in entries if holdings],
         )
         for cause, entries in found.items()
