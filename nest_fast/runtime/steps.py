@@ -39,7 +39,7 @@ def feed_in_order(
     Returns the faults on single keys, which stop nothing unless they are very many.
     """
     steps: list[Callable[[], object]] = [
-        partial(machine.decide, unanswered),
+        *([partial(machine.decide, unanswered)] if unanswered else []),
         machine.settle,
         begin,
         partial(machine.settle, values),

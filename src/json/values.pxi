@@ -130,17 +130,22 @@ cdef inline Value value_at(const char* start) noexcept nogil:
     return text_value(start, at - start, 0)
 
 
+cdef inline unsigned quoted_bits(const char* at, unsigned in_string) noexcept nogil:
+    """Which of sixteen bytes are in a string, if no quote is escaped. `in_string` is 0xFFFF if the byte before was."""
+    cdef unsigned quoted = bits_equal(at, c'"')
+    quoted ^= quoted << 1  # each bit becomes the parity of the quotes up to it
+    quoted ^= quoted << 2
+    quoted ^= quoted << 4
+    return quoted ^ (quoted << 8) ^ in_string
+
+
 cdef Value container_at(const char* start) noexcept nogil:
     """Sixteen bytes at a time, looking only at the brackets that stand outside strings."""
     cdef const char* at = start
     cdef unsigned quoted, brackets, escapes, stop, in_string = 0
     cdef int level = 0, depth = 0
     while True:
-        quoted = bits_equal(at, c'"')
-        quoted ^= quoted << 1  # each bit becomes the parity of the quotes up to it
-        quoted ^= quoted << 2
-        quoted ^= quoted << 4
-        quoted ^= (quoted << 8) ^ in_string
+        quoted = quoted_bits(at, in_string)
         escapes = bits_equal(at, c'\\')
         stop = trailing_zeros(escapes | 0x10000)
         brackets = bracket_bits(at) & ~quoted & ((1u << stop) - 1)

@@ -68,7 +68,10 @@ cdef inline uint64_t of_row(
     if types[name_of(row)] == 0:
         line.cut(put_text(put_literal(line.restart(11 + tape.name(row).size), b'"factType":'), tape.name(row)))
         types[name_of(row)] = of_text(line.start, line.size, 0)
-    members = types[name_of(row)] + of_text(DATA_NAME.start, DATA_NAME.size, of_container(&at, respelled))
+    cdef uint64_t data = of_flat_object(at, row.value.size) if row.value.depth == 1 else 0
+    if data == 0:
+        data = of_container(&at, respelled)
+    members = types[name_of(row)] + of_text(DATA_NAME.start, DATA_NAME.size, data)
     if row.tag & TIMED:
         line.cut(put_integer(put_literal(line.restart(NUMBER_BYTES), b'"at":'), time_of(row)))
         members += of_text(line.start, line.size, 0)
@@ -76,6 +79,29 @@ cdef inline uint64_t of_row(
 
 
 cdef const Text* DATA_NAME = constant(CONSTANTS, b'"data":')
+
+
+cdef inline uint64_t of_flat_object(const char* start, size_t size) noexcept nogil:
+    """As `of_container`, but by the commas of sixteen bytes at a time; or 0 if it meets an escape or a decimal."""
+    cdef const char* end = start + size - 1
+    cdef const char* member = start + 1
+    cdef const char* at = member
+    cdef const char* comma
+    cdef unsigned outside, commas, inside = 0
+    cdef uint64_t total = 0
+    while at < end:
+        outside = ~quoted_bits(at, inside)
+        inside = 0 if outside & 0x8000 else 0xFFFF
+        outside &= (1u << min(end - at, 16)) - 1
+        if bits_equal(at, c'\\') or outside & (bits_equal(at, c'.') | bits_equal(at, c'e')):
+            return 0
+        commas = outside & bits_equal(at, c',')
+        while commas:
+            comma = at + trailing_zeros(commas)
+            total += of_text(member, comma - member, 0)
+            member, commas = comma + 1, commas & (commas - 1)
+        at += 16
+    return fold_multiply((total + of_text(member, end - member, 0)) ^ OBJECT_SALT, TEXT_SALT) if member < end else 0
 
 
 cdef uint64_t of_container(const char** position, Buffer respelled) except? 0 nogil:

@@ -67,7 +67,12 @@ def test_any_difference_counts(core):
     assert len(set(found)) == len(found)
 
 
-@given(st.dictionaries(TEXTS, VALUES), st.none() | TEXTS, st.sampled_from([{}, {"at": -5}, {"at": 1, "note": [1]}]))
+FLAT = st.dictionaries(st.text("ae.,:"), st.none() | st.integers(-99, 99) | st.text("ae.,:}"))
+
+
+@given(
+    st.dictionaries(TEXTS, VALUES) | FLAT, st.none() | TEXTS, st.sampled_from([{}, {"at": -5}, {"at": 1, "note": [1]}])
+)
 def test_both_cores_agree_however_a_fact_is_held(data, key, more):
     emission = fact("a", data, key)
     emission["payload"] |= more
