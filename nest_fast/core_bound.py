@@ -53,7 +53,7 @@ class CoreBound:
 
     @classmethod
     def read_log(cls, path: Source, *, scratch: str | None = None) -> Log:
-        """Read a JSON Lines log, plain or gzipped, and check every line.
+        """Read a JSON Lines log, plain or compressed, or a folder of segments, and check every line.
 
         A last line that was cut short is left out and kept as `log.torn_tail`; any other damage is a
         `LogFormatError`. What outgrows memory goes to an unnamed file in the folder `scratch`.

@@ -403,11 +403,17 @@ class Core(Protocol):
 
     def Programme(self, records: Iterable[Emission]) -> AnyProgramme: ...
     def Loader(
-        self, line_format: LineFormat, scratch: str | None = None, lenient: bool = False, start: int = 0
+        self,
+        line_format: LineFormat,
+        scratch: str | None = None,
+        lenient: bool = False,
+        start: int = 0,
+        gaps: bool = False,
     ) -> Loader:
         """`scratch` is a folder for what outgrows private memory, and `start` the first offset of a log.
 
-        Unless `lenient`, a block is read only as far as its first fault.
+        Unless `lenient`, a block is read only as far as its first fault. With `gaps`, offsets need only ascend:
+        the log is an excerpt, which is still indexed by offset, and which no engine can carry on.
         """
 
     def Engine(

@@ -6,8 +6,8 @@ import os
 import stat
 import sys
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import IO, Any, NamedTuple, Protocol, Self
 
@@ -30,13 +30,30 @@ class Span(NamedTuple):
     stop: int
 
 
+class Extent:
+    """As a `Span`, of lines that are open already and may be stored in any way. It is read once."""
+
+    def __init__(self, name: str, read_into: Callable[[memoryview, int], int], start: int, stop: int) -> None:
+        """`read_into` fills a view from a position."""
+        self.name, self.start, self.stop = name, start, stop
+        self._read_into, self._position = read_into, start
+
+    def readinto(self, view: memoryview) -> int:
+        count = self._read_into(view[: self.stop - self._position], self._position)
+        self._position += count
+        return count
+
+    def before(self) -> Extent:
+        return Extent(self.name, self._read_into, 0, self.start)
+
+
 class ArrowStream(Protocol):
     """A table in memory, such as a dataframe."""
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
 
-Source = str | os.PathLike[str] | IO[bytes] | Span | ArrowStream  # "-" is standard input
+Source = str | os.PathLike[str] | IO[bytes] | Span | Extent | ArrowStream  # "-" is standard input
 
 
 class Unreadable(Exception):
@@ -59,10 +76,12 @@ class Blocks:
         self._begun = False
         self._damage: tuple[type[Exception], ...] = ()
         self.size = _regular_size(self.file)  # None for a pipe, whose reads may wait for ever
+        self.is_midway = isinstance(source, Span | Extent) and source.start > 0
         if isinstance(source, Span):
             self.file.seek(source.start)
+        if isinstance(source, Span | Extent):
             self._left = self.size = source.stop - source.start
-            self._begun = source.start > 0
+            self._begun = self.is_midway
 
     def __enter__(self) -> Self:
         return self
@@ -105,18 +124,18 @@ class Blocks:
     @cached_property
     def lines_before(self) -> int:
         """How many lines of the file precede this source. It reads them, so ask only for an error."""
-        if not isinstance(self._source, Span) or not self._source.start:
-            return 0
-        left, lines = self._source.start, 0
-        with open(self._source.path, "rb") as file:
-            while left and (chunk := file.read(min(left, BLOCK_BYTES))):
-                left, lines = left - len(chunk), lines + chunk.count(b"\n")
+        source, lines = self._source, 0
+        if isinstance(source, Span | Extent) and source.start:
+            earlier = Span(source.path, 0, source.start) if isinstance(source, Span) else source.before()
+            with Blocks(earlier) as blocks, suppress(Unreadable):
+                for chunk in blocks.chunks():
+                    lines += bytes(chunk).count(b"\n")
         return lines
 
     def _begin(self) -> None:
         self._begun = True
         head = self._read(MAGIC_BYTES)
-        self.packing = _packing_of(head)
+        self.packing = packing_of(head)
         if self.packing:
             self._stream, self._damage = _unpacked(self.packing, _Rewound(head, self.file))
             self._left = sys.maxsize
@@ -181,7 +200,7 @@ class _Rewound:
         return taken + self._rest.read(size - len(taken))
 
 
-def _packing_of(head: bytes) -> str:
+def packing_of(head: bytes) -> str:
     return next((packing for magic, packing in _PACKINGS.items() if head.startswith(magic)), "")
 
 
@@ -199,7 +218,7 @@ def _unpacked(packing: str, packed: Any) -> tuple[Any, tuple[type[Exception], ..
 
 def is_gzip(path: str) -> bool:
     with open(path, "rb") as file:
-        return bool(_packing_of(file.read(MAGIC_BYTES)))
+        return bool(packing_of(file.read(MAGIC_BYTES)))
 
 
 def spans(path: str, span_bytes: int) -> list[Span]:

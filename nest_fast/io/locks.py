@@ -55,12 +55,12 @@ def close_locked(descriptor: int) -> None:
 
 
 @contextmanager
-def locked(path: str, flags: int = 0) -> Iterator[None]:
+def locked(path: str, flags: int = 0, *, wait: float = 0) -> Iterator[None]:
     """Keep writers away from a file, as while it is replaced. It may be read-only."""
     try:
-        descriptor = open_locked(path, os.O_WRONLY | flags)
+        descriptor = open_locked(path, os.O_WRONLY | flags, wait=wait)
     except PermissionError:
-        descriptor = open_locked(path, os.O_RDONLY | flags)
+        descriptor = open_locked(path, os.O_RDONLY | flags, wait=wait)
     try:
         yield
     finally:

@@ -13,18 +13,20 @@ from functools import partial
 from typing import IO, TYPE_CHECKING, Any, NamedTuple, cast
 
 from ..core_types import BlockReport, LineFault, LineFormat
-from ..errors import LogFormatError
+from ..errors import LogFormatError, UsageError
 from ..rules.lines import is_too_deep_to_decode
 from .blocks import BLOCK_BYTES, Blocks, Source, Span, Unreadable
 from .formats import is_log, is_table, opened
 from .own_inputs import InputLines
 from .rejects import Reject, Rejects, taking
+from .segments import is_segment_folder, parts_of_log
 from .threads import start_helper
 
 if TYPE_CHECKING:
     from ..protocol import Core, Facts, Loader, Log, Parser
     from .tables import Table
 
+STAMPED = LineFormat(stamped=True)
 TWO_THREADS_BYTES = 2 * BLOCK_BYTES  # a smaller file is done before a second thread would help
 
 
@@ -38,23 +40,24 @@ class Formatted(NamedTuple):
 Sources = Source | Formatted | Iterable[Source | Formatted]
 
 
-def read_log(core: Core, path: Source, *, scratch: str | None = None, length: int | None = None) -> Log:
-    """Read and check a log, or its first `length` bytes. A last line cut short is left out, as `torn_tail`."""
-    return load_log(core, path if length is None else Span(os.fspath(cast("str", path)), 0, length), scratch=scratch)
+def read_log(core: Core, path: Source, *, scratch: str | None = None, faults: list[LineFault] | None = None) -> Log:
+    """Read and check a file, or a folder of segments. A last line cut short is left out, as `torn_tail`.
+
+    Given `faults`, add each bad line to it, counted from 1, and read on.
+    """
+    start, parts = parts_of_log(path)
+    loader, torn_tail = core.Loader(STAMPED, scratch or default_scratch(), faults is not None, start), b""
+    for part in parts:
+        torn_tail = pour_log(loader, part, faults)
+    return loader.log(torn_tail)
 
 
-def load_log(core: Core, path: Source, *, scratch: str | None = None, faults: list[LineFault] | None = None) -> Log:
-    """As `read_log`; but given `faults`, add each bad line to it, counted from 1, and read on."""
-    with Blocks(path) as blocks:
-        return _log_in(core, blocks, scratch, faults)
-
-
-def _log_in(core: Core, blocks: Blocks, scratch: str | None = None, faults: list[LineFault] | None = None) -> Log:
-    line_format = LineFormat(stamped=True)
-    loader = core.Loader(line_format, scratch or default_scratch(), faults is not None)
-    reading = _LineReading(blocks, line_format, faults=faults)
-    reading.pour(loader)
-    return loader.log(reading.torn_tail)
+def pour_log(loader: Loader, blocks: Blocks, faults: list[LineFault] | None = None) -> bytes:
+    """Add some lines of a log to a loader, close them, and return their torn tail."""
+    with blocks:
+        reading = _LineReading(blocks, STAMPED, faults=faults)
+        reading.pour(loader)
+    return reading.torn_tail
 
 
 def read_facts(
@@ -117,10 +120,19 @@ def default_scratch() -> str:
 @contextmanager
 def _rows_of(core: Core, source: Source, line_format: LineFormat) -> Iterator[Blocks | Table]:
     """A stored log stands for the facts that it was fed."""
+
+    def inputs_of(log: Log, name: str) -> Blocks:
+        if log.start:
+            raise UsageError(f"{name} lacks its tuples before offset {log.start:,}, so its inputs are not all there")
+        return Blocks(cast("IO[bytes]", InputLines(core, log, line_format.declared, f"the inputs of {name}")))
+
+    if isinstance(source, str | os.PathLike) and is_segment_folder(os.fspath(source)):
+        yield inputs_of(read_log(core, source), os.fspath(source))
+        return
     with opened(source, line_format, default_scratch()) as rows:
         if isinstance(rows, Blocks) and not isinstance(source, Span) and is_log(rows, line_format):
-            lines = InputLines(core, _log_in(core, rows), line_format.declared, f"the inputs of {rows.name}")
-            rows = Blocks(cast("IO[bytes]", lines))
+            loader = core.Loader(STAMPED, default_scratch())
+            rows = inputs_of(loader.log(pour_log(loader, rows)), rows.name)
         yield rows
 
 
@@ -223,7 +235,11 @@ class _LineReading(_Reading):
             return error
         self._budget -= len(block)
         self.ended = bytes(block[-1:]) != b"\n"
-        if self.ended and self._format.stamped and is_torn(bytes(block), alone=not self._taken):
+        if (
+            self.ended
+            and self._format.stamped
+            and is_torn(bytes(block), alone=not (self._taken or self._blocks.is_midway))
+        ):
             self.torn_tail = bytes(block)
             return block[:0]
         return block

@@ -6,8 +6,9 @@ import os
 import stat
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Defect, LogExistsError
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 PART_BYTES = 1 << 20  # small enough to be in the cache still when it is written
 THREADED_BYTES = 4 * PART_BYTES  # less is done before a second thread would help
+
+Write = Callable[[bytes | memoryview], object]  # takes whole lines
 
 
 def write_log(view: LogView, path: StrPath, overwrite: bool) -> None:
@@ -50,16 +53,19 @@ def durable_file(path: StrPath, overwrite: bool) -> Iterator[int]:
 
 def write_lines(view: Rows[Any], descriptor: int) -> None:
     """Write the lines of a view of any size, in bounded memory."""
+    spell_out(view, partial(write_all, descriptor), is_regular=stat.S_ISREG(os.fstat(descriptor).st_mode))
+
+
+def spell_out(view: Rows[Any], write: Write, *, is_regular: bool) -> None:
     size = view.wire_size
     if size <= PART_BYTES:
-        write_all(descriptor, view.to_jsonl())
-    elif size < THREADED_BYTES or not stat.S_ISREG(os.fstat(descriptor).st_mode):
-        # A pipe can block for ever, and only the main thread hears Ctrl-C.
+        write(view.to_jsonl())
+    elif size < THREADED_BYTES or not is_regular:  # a pipe can block for ever, and only the main thread hears Ctrl-C
         buffer = bytearray()
         for part in view.split(PART_BYTES):
-            _write_start(descriptor, buffer, part.spell_into(buffer))
+            _write_start(write, buffer, part.spell_into(buffer))
     else:
-        writer = LineWriter(descriptor)
+        writer = LineWriter(write)
         try:
             writer.put(view)
             writer.finish()
@@ -70,10 +76,10 @@ def write_lines(view: Rows[Any], descriptor: int) -> None:
 class LineWriter:
     """Writes views to a regular file behind its caller's back. One thread spells while the other writes."""
 
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, write: Write) -> None:
         self.tuples = 0  # written so far, in whole parts
         self.size = 0  # their bytes
-        self._descriptor = descriptor
+        self._write = write
         self._parts: deque[tuple[int, Rows[Any]]] = deque()  # each with the count of tuples before it
         self._queued = 0
         self._changed = threading.Condition()
@@ -132,7 +138,7 @@ class LineWriter:
                         self._changed.wait()
                     if self._abandoned:
                         return
-                _write_start(self._descriptor, buffer, size)
+                _write_start(self._write, buffer, size)
                 with self._changed:
                     self.tuples += len(part)
                     self.size += size
@@ -144,9 +150,9 @@ class LineWriter:
                 self._changed.notify_all()
 
 
-def _write_start(descriptor: int, buffer: bytearray, size: int) -> None:
+def _write_start(write: Write, buffer: bytearray, size: int) -> None:
     with memoryview(buffer) as whole, whole[:size] as lines:  # released, so that the buffer can grow again
-        write_all(descriptor, lines)
+        write(lines)
 
 
 def no_room(view: LogView, path: str, room: int) -> Defect:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from typing import TYPE_CHECKING, TypeAlias, cast
 
 from ..errors import UsageError
-from ..io.reading import load_log
+from ..io.reading import read_log
 from .wording import counted, key_label
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class Logs:
             return given
         if self._held is None or self._held[0] != name:
             self._held = None
-            self._held = name, load_log(cast("Core", self._core), name, faults=faults)
+            self._held = name, read_log(cast("Core", self._core), name, faults=faults)
             self.note_torn_tail(name, self._held[1].torn_tail)
         return self._held[1]
 

@@ -48,6 +48,7 @@ class Machine:
 
     `store` is a new file that keeps the log; `sync=False` leaves syncing it to the system. With `resume`,
     a log that is there is carried on: `recovery` says what was found, and `unanswered` what becomes of it.
+    `segments` makes the store a folder of compressed files, each with `segment_bytes` of lines; a resume converts a file.
     If another machine has the log, `wait` is how many seconds to wait for it; True is for ever.
     `max_in_flight` bounds each instruction's asynchronous discharges: by default 256 in `feed`, and none in `settle`.
     """
@@ -78,6 +79,8 @@ class Machine:
         integrator: Integrator | None = None,
         loop_limit: int = DEFAULT_LOOP_LIMIT,
         sync: bool = True,
+        segments: bool = False,
+        segment_bytes: int | None = None,
         max_in_flight: int | None = None,
         resume: bool = False,
         wait: float = 0,
@@ -110,11 +113,15 @@ class Machine:
         if store is None:
             if resume:
                 raise ValueError("resume needs the store that is to be carried on")
+            if segments or segment_bytes is not None:
+                raise ValueError("segments need a store: the path of their folder")
             self.engine = self.core.Engine(programme, processors, strategies, integrator, claims, loop_limit)
         else:
             from ..store.opening import Opening
 
-            with Opening(self.core, store, pipeline, resume=resume, wait=wait) as opening:
+            with Opening(
+                self.core, store, pipeline, resume=resume, wait=wait, segments=segments, segment_bytes=segment_bytes
+            ) as opening:
                 scratch, history = opening.files.scratch, opening.history
                 self.engine = self.core.Engine(
                     programme, processors, strategies, integrator, claims, loop_limit, scratch, history
@@ -140,6 +147,9 @@ class Machine:
         `options` are those of a new machine. Inside a running event loop, repeats that `unanswered` did not ask
         for are left to the next settle or `Session`, since they may need that loop.
         """
+        from ..io.segments import finish_conversion
+
+        finish_conversion(os.fspath(path))
         os.stat(path)
         machine = cls(pipeline, store=path, resume=True, **options)
         asked = options.get("unanswered") == "discharge"

@@ -25,7 +25,7 @@ NOTE = Struct("<QII")
 
 def note_batches(files: Files, log: Log, batches: Iterable[tuple[int, int]], *, sync: bool) -> None:
     notes = b"".join(NOTE.pack(start, stop - start, crc32(log[start].to_json())) for start, stop in batches)
-    descriptor = open_like(files.batches, os.O_WRONLY | os.O_CREAT, files.log)
+    descriptor = open_like(files.batches, os.O_WRONLY | os.O_CREAT, files.anchor)
     try:
         size = os.fstat(descriptor).st_size
         os.lseek(descriptor, size - size % NOTE.size, os.SEEK_SET)
@@ -40,9 +40,9 @@ def note_batches(files: Files, log: Log, batches: Iterable[tuple[int, int]], *, 
 
 def start_of_cut_batch(path: str, log: Log) -> int | None:
     """The first offset of the noted batch that the log ends inside."""
-    length = len(log)
+    length = log.stop
     for start, count, checksum in _notes(path):
-        if start < length < start + count and crc32(log[start].to_json()) == checksum:
+        if log.start <= start < length < start + count and crc32(log[start].to_json()) == checksum:
             return start
     return None
 

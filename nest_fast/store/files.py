@@ -8,6 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..io.files import is_device, remove, replacing
 from ..io.locks import locked
+from ..io.segments import (
+    CONVERTING,
+    MARKER,
+    finish_conversion,
+    is_segment_folder,
+    remove_segment,
+    segment_starts,
+)
 from .identity import stamped_identity
 
 if TYPE_CHECKING:
@@ -15,20 +23,36 @@ if TYPE_CHECKING:
 
 MOST_SIDECAR_BYTES = 1 << 20  # a larger file is no sidecar of ours
 
+# What goes with a log when it is converted or overwritten, besides its sidecar.
+COMPANIONS = ("batches", "sources", "index")
+
 
 class Files(NamedTuple):
     """Absolute paths, so that a change of working folder does no harm."""
 
-    log: str
-    batches: str  # beside the file itself, so that a resume finds it by whatever link it is given
+    log: str  # a file, or a folder of segments
+    real: str  # the same with no link in it, so that a resume finds what is beside it by whatever link it is given
+    segmented: bool = False
 
     @classmethod
-    def of(cls, path: StrPath) -> Files:
-        return cls(os.path.abspath(path), f"{os.path.realpath(path)}.batches")
+    def of(cls, path: StrPath, *, segments: bool = False) -> Files:
+        """`segments` decides only for a log that is still to be made."""
+        files = cls(os.path.abspath(path), os.path.realpath(path))
+        finish_conversion(files.real)
+        is_new_folder = segments and (os.path.isdir(files.real) or not os.path.exists(files.real))
+        return files._replace(segmented=is_new_folder or is_segment_folder(files.real))
+
+    def beside(self, name: str) -> str:
+        return os.path.join(self.log, name) if self.segmented else f"{self.real}.{name}"
+
+    @property
+    def anchor(self) -> str:
+        """The file that carries the writer's lock and a copy of the identity, and whose access the others get."""
+        return self.beside(MARKER) if self.segmented else self.log
 
     @property
     def folder(self) -> str:
-        return os.path.dirname(self.log)
+        return self.log if self.segmented else os.path.dirname(self.log)
 
     @property
     def scratch(self) -> str | None:
@@ -41,11 +65,21 @@ class Files(NamedTuple):
 
     @property
     def sources(self) -> str:
-        return f"{self.batches.removesuffix('.batches')}.sources"
+        return self.beside("sources")
+
+    @property
+    def batches(self) -> str:
+        return self.beside("batches")
+
+    @property
+    def conversion_draft(self) -> str:
+        return self.real + CONVERTING
 
     @property
     def sidecar(self) -> str:
         """Every name that ends in `.meta.json` is that of some `.jsonl` file's sidecar."""
+        if self.segmented:
+            return self.beside("meta.json")
         return os.path.join(self.folder, f"{self.name}{'.' if self.log.endswith('.jsonl') else '-'}meta.json")
 
     @property
@@ -66,6 +100,8 @@ class Files(NamedTuple):
 
     def part_sidecars(self) -> None:
         """Version 0.1 called the sidecars of both `x` and `x.jsonl` `x.meta.json`. If that is of `x`, rename it."""
+        if self.segmented:
+            return
         bare = Files.of(os.path.join(self.folder, self.name))
         usual = Files.of(f"{bare.log}.jsonl")
         if not _holds_data(bare.log) or os.path.lexists(bare.sidecar) or not os.path.isfile(usual.sidecar):
@@ -83,14 +119,16 @@ class Files(NamedTuple):
 def remove_log(path: StrPath) -> None:
     """Remove a log that no machine is writing, with the files that describe it.
 
-    An empty file takes its place, to hand its mode on to the next log.
+    An empty file, or an empty folder of segments, takes its place, to hand its mode on to the next log.
     """
     files = Files.of(path)
-    with locked(files.log, os.O_CREAT):
+    with locked(files.anchor, os.O_CREAT):
         files.part_sidecars()
-        for each in (files.sidecar, files.sidecar_draft, files.batches, files.sources):
+        for start in reversed(segment_starts(files.log)) if files.segmented else ():
+            remove_segment(files.log, start)
+        for each in (files.sidecar, files.sidecar_draft, *map(files.beside, COMPANIONS)):
             remove(each)
-        with replacing(files.log):
+        with replacing(files.anchor):
             pass
 
 

@@ -3,19 +3,31 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from ..errors import Defect, LogExistsError, UsageError
-from ..io.files import is_device
+from ..io.files import is_device, sync_folder
 from ..io.locks import close_locked, open_locked
+from ..io.segments import (
+    ARCHIVE_MARKER,
+    MARKER,
+    is_segment_folder,
+    open_marker,
+    packed_path,
+    plain_path,
+    segment_starts,
+)
 from .files import Files
 from .identity import find_identity, new_identity
 from .sidecar import Sidecar
+from .sinks import SEGMENT_BYTES, FileSink, SegmentSink
 from .store import Store
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
     from ..protocol import Core, Engine, Log, StrPath, WaveTuple
+    from .stored import StoredLog
 
 
 class Recovery(NamedTuple):
@@ -32,18 +44,34 @@ class Recovery(NamedTuple):
 class Opening:
     """Holds the history that is whole in a log, and its lock. No file's content changes until `finish`."""
 
-    def __init__(self, core: Core, path: StrPath, pipeline: Pipeline | None, *, resume: bool, wait: float) -> None:
+    def __init__(
+        self,
+        core: Core,
+        path: StrPath,
+        pipeline: Pipeline | None,
+        *,
+        resume: bool,
+        wait: float,
+        segments: bool = False,
+        segment_bytes: int | None = None,
+    ) -> None:
         """`wait` is how many seconds another machine may take to let go of the log. True is for ever."""
         if not isinstance(wait, (int, float)) or not wait >= 0:
             raise ValueError(f"wait must be a number of seconds, or True to wait for ever, not {wait!r}")
         self._wait = float("inf") if wait is True else wait
-        self.files = Files.of(path)
+        if segment_bytes is not None and (type(segment_bytes) is not int or segment_bytes < 1):
+            raise ValueError(f"segment_bytes must be a whole number of bytes, 1 or more, not {segment_bytes!r}")
+        self._segments, self._segment_bytes = segments or segment_bytes is not None, segment_bytes
+        self.files = Files.of(path, segments=self._segments)
+        if self._segments and is_device(self.files.log):
+            raise UsageError(f"{self.files.log} is a device or a pipe, and segments need a folder")
+        self._stored: StoredLog | None = None
         self.history: Log | None = None
         self._pipeline = pipeline
         self._descriptor = -1
         self._untouched = True
         self._found = resume and os.path.exists(self.files.log)
-        self._length = self._size = 0  # of the history, in tuples and in bytes
+        self._length = 0  # the offset where the history stops
         if self._found or (resume and wait):  # a rival may be making the file just now
             try:
                 self._read_history(core)
@@ -62,40 +90,45 @@ class Opening:
 
     def _read_history(self, core: Core) -> None:
         from ..io.blocks import is_gzip
-        from ..io.reading import read_log
         from .records import check_records
-        from .tail import start_of_last_lines, whole_length
+        from .stored import StoredLog
+        from .tail import whole_length
 
         files, pipeline = self.files, self._pipeline
-        if self._found and (is_device(files.log) or is_gzip(files.log)):
+        if self._found and not files.segmented and (is_device(files.log) or is_gzip(files.log)):
             raise UsageError(f"{files.log} cannot be resumed: only a plain, uncompressed file can be appended to")
-        self._descriptor = open_locked(files.log, os.O_RDWR | (0 if self._found else os.O_CREAT), wait=self._wait)
-        self._found = self._found or os.fstat(self._descriptor).st_size > 0
+        self._found = self._lock(os.O_RDWR | (0 if self._found else os.O_CREAT)) or self._found
         files.part_sidecars()
         self._earlier = files.read_sidecar()
-        log = read_log(core, files.log, scratch=files.folder)
-        size = os.fstat(self._descriptor).st_size - len(log.torn_tail)
+        self._stored = stored = StoredLog(core, files.log)
+        if stored.start:
+            raise UsageError(f"{files.log} cannot be resumed without its tuples before offset {stored.start:,}")
+        log = stored.load(scratch=files.folder)
         length = whole_length(files, log)
         if length and pipeline is not None:
             check_records(pipeline, log, self._earlier.get("pipelineRecords"), files.log)
         if length < max(1, len(pipeline.records) if pipeline else 0):  # the records too are a batch
             return
-        if length < len(log):
-            size = start_of_last_lines(self._descriptor, size, len(log) - length)
+        if length < log.stop:
             del log
-            log = read_log(core, files.log, scratch=files.folder, length=size)
-        self.history, self._length, self._size = log, length, size
+            log = stored.load(stop=length, scratch=files.folder)
+        self.history, self._length = log, length
 
     def finish(self, engine: Engine, *, sync: bool) -> tuple[Store, Recovery | None]:
         """Now that `engine` holds the records or has replayed the history, make the file agree with it."""
         self._untouched = False
-        files, length, log = self.files, self._length, engine.log
+        length, log = self._length, engine.log
         earlier = self._earlier if length else {}
         identity, kept = find_identity(self._descriptor, earlier, length) if length else (new_identity(), True)
-        set_aside = self._cut_back() if self._descriptor >= 0 else self._create()
-        sidecar = Sidecar(files, identity, self._pipeline, earlier)
+        if self._descriptor < 0:
+            self._create()
+        set_aside = self._mend()
+        files, size = self.files, earlier.get("segmentBytes")
+        size = self._segment_bytes or (size if type(size) is int and size > 0 else None)
+        sidecar = Sidecar(files, identity, self._pipeline, earlier, size)
         descriptor, self._descriptor = self._descriptor, -1
-        store = Store(descriptor, files, engine, sidecar, sync=sync, tuples=length)
+        sink = SegmentSink(descriptor, files, size or SEGMENT_BYTES) if files.segmented else FileSink(descriptor, files)
+        store = Store(sink, files, engine, sidecar, sync=sync, tuples=length)
         store.begin(len(self._pipeline.records) if self._pipeline and not length else 0)
         if not self._found:
             return store, None
@@ -105,20 +138,55 @@ class Opening:
         unanswered = [log[offset] for offset in left if offset not in unstarted]
         return store, Recovery(set_aside, len(log) - length if length else 0, unanswered, kept, sorted(unstarted), [])
 
-    def _create(self) -> str | None:
+    def _lock(self, flags: int) -> bool:
+        """Become the one writer, and say whether the log holds anything."""
+        files = self.files
+        if files.segmented:
+            _make_folder(files.log)
+            self._descriptor = open_marker(files.log, wait=self._wait)
+            return any(start or _holds_data(files.log) for start in segment_starts(files.log))
+        self._descriptor = open_locked(files.log, flags, wait=self._wait)
+        return os.fstat(self._descriptor).st_size > 0
+
+    def _create(self) -> None:
         if is_device(self.files.log):
             self._descriptor = os.open(self.files.log, os.O_WRONLY)
+        elif self._lock(os.O_WRONLY | os.O_CREAT):
+            raise LogExistsError(self.files.log, "resume it, or choose another path")
         else:
-            self._descriptor = open_locked(self.files.log, os.O_WRONLY | os.O_CREAT, wait=self._wait)
-            if os.fstat(self._descriptor).st_size:
-                raise LogExistsError(self.files.log, "resume it, or choose another path")
             self.files.part_sidecars()
-        return None
 
-    def _cut_back(self) -> str | None:
-        from .tail import cut_back
-
+    def _mend(self) -> str | None:
+        """Cut the log back to its history, and convert it if that was asked for."""
+        set_aside = None
         try:
-            return cut_back(self._descriptor, self.files, self._size)
+            if self._stored is not None:
+                from .tail import cut_back
+
+                set_aside = cut_back(self._stored, self._length)
+            if not self.files.segmented and (self._segments or os.path.isdir(self.files.conversion_draft)):
+                from .conversion import convert, drop_unfinished
+
+                drop_unfinished(self.files)
+                if self._segments:
+                    file = self._descriptor
+                    self.files, self._descriptor = convert(self.files)
+                    close_locked(file)
         except OSError as error:
             raise Defect(f"cannot resume {self.files.log}: {error.strerror or error}") from error
+        return set_aside
+
+
+def _make_folder(path: str) -> None:
+    with suppress(FileExistsError):
+        os.mkdir(path)
+        sync_folder(path)
+    names = [name for name in os.listdir(path) if not name.startswith(".") and name != "lost+found"]
+    if ARCHIVE_MARKER in names and MARKER not in names:
+        raise UsageError(f"{path} is an archive: it can be read, or put back, but not carried on")
+    if names and not is_segment_folder(path):
+        raise UsageError(f"{path} holds other files, and a log in segments needs a folder of its own")
+
+
+def _holds_data(folder: str) -> bool:
+    return os.path.exists(packed_path(folder, 0)) or os.path.getsize(plain_path(folder, 0)) > 0

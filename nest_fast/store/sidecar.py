@@ -18,7 +18,9 @@ MOST_UNSTARTED = 40_000  # to keep the file small; any others count as unanswere
 class Sidecar:
     """Describes one log. `earlier` is what was said of it before a resume."""
 
-    def __init__(self, files: Files, identity: str, pipeline: Pipeline | None, earlier: dict[str, Any]) -> None:
+    def __init__(
+        self, files: Files, identity: str, pipeline: Pipeline | None, earlier: dict[str, Any], segment_bytes: int | None
+    ) -> None:
         self.identity = identity
         self.unstarted: list[int] = []  # offsets of intentions for which no controller was called
         self._files = files
@@ -30,6 +32,8 @@ class Sidecar:
             "pipelineRecords": earlier.get("pipelineRecords"),
             "startedAt": earlier.get("startedAt") or _now(),
         }
+        if segment_bytes is not None:
+            self._fixed["segmentBytes"] = segment_bytes
         if pipeline is not None:
             source = None if pipeline.source is None else str(pipeline.source)
             self._fixed.update(pipelineRef=source, pipelineId=pipeline.id, pipelineRecords=len(pipeline.records))
@@ -50,7 +54,7 @@ class Sidecar:
         if self.unstarted:
             members["unstarted"] = self.unstarted[:MOST_UNSTARTED]
         files = self._files
-        with replacing(files.sidecar, like=files.log, draft=files.sidecar_draft, sync=sync) as descriptor:
+        with replacing(files.sidecar, like=files.anchor, draft=files.sidecar_draft, sync=sync) as descriptor:
             write_all(descriptor, json.dumps(members, indent=2).encode() + b"\n")
 
 

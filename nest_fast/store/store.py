@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import os
 import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn
 
 from ..errors import Defect, EmissionError
-from ..io.files import is_device, remove, room_in, sync_file
-from ..io.locks import close_locked
-from ..io.writing import LineWriter, no_room, write_lines
+from ..io.files import remove, room_in
+from ..io.writing import LineWriter, no_room, spell_out
 from ..rules import defects
 from .batches import note_batches
 from .files import Files
 from .identity import stamp_identity
 from .sidecar import Sidecar
+from .sinks import FileSink
 
 if TYPE_CHECKING:
     from ..protocol import Engine
@@ -32,25 +31,24 @@ class Store:
     """
 
     def __init__(
-        self, descriptor: int, files: Files, engine: Engine, sidecar: Sidecar, *, sync: bool, tuples: int = 0
+        self, sink: FileSink, files: Files, engine: Engine, sidecar: Sidecar, *, sync: bool, tuples: int = 0
     ) -> None:
-        """Take over a locked descriptor whose file holds exactly the first `tuples` of the log."""
-        self._descriptor = descriptor
+        """Take over a sink that holds exactly the first `tuples` of the log."""
+        self._sink = sink
         self.identity = sidecar.identity
         self.acknowledged = tuples  # written, and synced unless that is left to the system
         self.failure: Defect | None = None
         self.sync_seconds = 0.0  # spent waiting for the disk to acknowledge
         self._ending: str | None = None  # in words: an exception would keep its frames, and so the lock, alive
-        self._files = files
+        self.files = files
         self._engine = engine
         self._log = engine.log
         self._sidecar = sidecar
-        self._regular = not is_device(files.log)
+        self._regular = sink.is_regular
         self._sync = sync and self._regular
         self._batches: list[tuple[int, int]] = []
         self._written = tuples
-        self._opened = os.fstat(descriptor)
-        self._written_bytes = self._acknowledged_bytes = self._opened.st_size
+        self._written_bytes = self._acknowledged_bytes = 0  # positions in the sink
         self._astray = True  # the file's position may not be `_written_bytes`
         self._allowance = 0 if self._regular else 1 << 62  # bytes to write before looking at the disk again
         self._behind: LineWriter | None = None
@@ -63,9 +61,10 @@ class Store:
         """Make the log's name and identity durable, then write what it lacks, which starts with `records`."""
         try:
             if self._regular:
-                stamp_identity(self._descriptor, self.identity)
-                remove(self._files.batches)  # its notes may speak of offsets that will now hold other tuples
+                stamp_identity(self._sink.anchor, self.identity)
+                remove(self.files.batches)  # its notes may speak of offsets that will now hold other tuples
                 self._sidecar.write(self._engine, self._written, "running", None, sync=self._sync)
+            self._written_bytes = self._acknowledged_bytes = self._sink.begin()
             if records > 1:
                 self._batches.append((0, records))
             self.flush()
@@ -113,7 +112,7 @@ class Store:
         if self._sync:
             try:
                 began = time.monotonic()
-                sync_file(self._descriptor)
+                self._sink.sync()
                 self.sync_seconds += time.monotonic() - began
             except OSError as error:
                 # The system may now show lines that the disk never got, and a second sync would not say so.
@@ -132,7 +131,7 @@ class Store:
             if self._behind is None:
                 self._check_in_place()
                 self._seek()
-                self._behind, self._handed_over = LineWriter(self._descriptor), self._written
+                self._behind, self._handed_over = LineWriter(self._sink.write), self._written
             self._hand_over(self._behind, stop)
         except (OSError, Defect) as error:
             self._fail(error)
@@ -146,11 +145,12 @@ class Store:
                 self.flush()
                 self._sidecar.unstarted = unstarted
                 if self._regular and not self._sync:
-                    sync_file(self._descriptor)  # the side file may go only once no batch can be cut
+                    self._sink.sync()  # the side file may go only once no batch can be cut
                 defect = _in_words(self._engine.stopped) if self._engine.stopped else self._ending
                 self._describe("defect" if defect else "settled" if settled else "running", defect)
                 if self._in_place():
-                    remove(self._files.batches)
+                    remove(self.files.batches)
+                    self._sink.finish()
         except OSError as error:
             raise self._unwritable(error) from error
         finally:
@@ -158,12 +158,7 @@ class Store:
             self._release()
 
     def _in_place(self) -> bool:
-        """Whether the path still names our file, whole. If not, the files beside it may be another log's."""
-        try:
-            named = os.stat(self._files.log)
-        except FileNotFoundError:
-            return False
-        return self._regular and os.path.samestat(named, self._opened) and named.st_size >= self._written_bytes
+        return self._sink.in_place(self._written_bytes)
 
     def _check_in_place(self) -> None:
         """Lines written to a removed or rotated file would be acknowledged, and no resume would find them."""
@@ -177,13 +172,13 @@ class Store:
         if self._batches:
             self._note_batches()
         self._seek()
-        write_lines(view, self._descriptor)
+        spell_out(view, self._sink.write, is_regular=self._regular)
         self._written, self._written_bytes, self._astray = stop, self._written_bytes + size, False
 
     def _seek(self) -> None:
         """After an interrupted write, go back and write the same bytes over it."""
-        if self._astray and self._regular:
-            os.lseek(self._descriptor, self._written_bytes, os.SEEK_SET)
+        if self._astray:
+            self._sink.seek(self._written_bytes)
         self._astray = True
 
     def _note_batches(self) -> None:
@@ -191,7 +186,7 @@ class Store:
         length = len(self._log)
         batches = [batch for batch in self._batches[:] if batch[1] <= length]
         if batches and self._regular:
-            note_batches(self._files, self._log, batches, sync=self._sync)
+            note_batches(self.files, self._log, batches, sync=self._sync)
         del self._batches[: len(batches)]
 
     def _hand_over(self, writer: LineWriter, stop: int) -> None:
@@ -222,19 +217,18 @@ class Store:
         self._allowance -= size
         if self._allowance < 0:
             queued = self._handed_bytes - self._behind.size if self._behind else 0
-            spare = room_in(self._files.folder) - queued - size
+            spare = room_in(self.files.folder) - queued - size
             if spare < 0:
                 self._collect()
-                raise no_room(self._log[self._written : stop], self._files.log, room_in(self._files.folder))
+                raise no_room(self._log[self._written : stop], self.files.log, room_in(self.files.folder))
             self._allowance = min(spare, UNCHECKED_BYTES)
 
     def _fail(self, error: OSError | Defect) -> NoReturn:
-        """Stop for good, and leave a file that ends with a whole line outside any batch."""
+        """Stop for good, and leave a log that ends with a whole line."""
         self.failure = error if isinstance(error, Defect) else self._unwritable(error)
         self._collect()
         with suppress(OSError):
-            os.ftruncate(self._descriptor, min(self._written_bytes, os.fstat(self._descriptor).st_size))
-            sync_file(self._descriptor)
+            self._sink.cut(self._written_bytes)
         with suppress(OSError):
             self._describe("defect", str(self.failure))
         if error is self.failure:
@@ -243,7 +237,7 @@ class Store:
 
     def _unwritable(self, error: OSError) -> Defect:
         return Defect(
-            f"cannot store {self._files.log}: {error.strerror or error}. "
+            f"cannot store {self.files.log}: {error.strerror or error}. "
             f"Its first {self.acknowledged:,} tuples were acknowledged, and nothing more is committed"
         )
 
@@ -252,9 +246,7 @@ class Store:
             self._sidecar.write(self._engine, self._written, status, defect, sync=self._sync)
 
     def _release(self) -> None:
-        descriptor, self._descriptor = self._descriptor, -1
-        if descriptor >= 0:
-            close_locked(descriptor)
+        self._sink.release()
 
     __del__ = _release  # a machine that is dropped unclosed gives up its lock, as a dead process would
 

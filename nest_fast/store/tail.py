@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import mmap
 import os
-from itertools import count
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import chain, count
 from typing import TYPE_CHECKING
 
-from ..io.files import open_like, sync_file, sync_folder, write_all
+from ..io.files import open_like, replacing, sync_file, sync_folder, write_all
+from ..io.segments import draft_path, plain_path, remove_segment
 from ..io.writing import PART_BYTES
 from ..readings.vocabulary import DOMAIN_FACT, KNOT_DEFINED, SERVICE_REQUEST, member, stamp_of
 from .batches import start_of_cut_batch
@@ -15,17 +17,19 @@ from .batches import start_of_cut_batch
 if TYPE_CHECKING:
     from ..protocol import Log
     from .files import Files
+    from .segment import Segment
+    from .stored import StoredLog
 
 
 def whole_length(files: Files, log: Log) -> int:
-    """How many of the log's tuples stand outside a batch that was cut."""
+    """The offset up to which the log's tuples stand outside a batch that was cut. `log` may be only its tail."""
     try:
         start = start_of_cut_batch(files.batches, log)
     except FileNotFoundError:
         start = None
     if start is None:
         start = _start_of_cut_unfold(log)
-    return len(log) if start is None else start
+    return log.stop if start is None else start
 
 
 def _start_of_cut_unfold(log: Log) -> int | None:
@@ -33,8 +37,8 @@ def _start_of_cut_unfold(log: Log) -> int | None:
     uid = stamp_of(log[-1]) if log else None
     if uid is None:
         return None
-    start, knots, heads = len(log), 0, 0
-    while start and stamp_of(tuple_ := log[start - 1]) == uid:
+    start, knots, heads = log.stop, 0, 0
+    while start > log.start and stamp_of(tuple_ := log[start - 1]) == uid:
         start -= 1
         knots += tuple_.kind == KNOT_DEFINED
         heads += tuple_.kind == DOMAIN_FACT
@@ -45,34 +49,53 @@ def _start_of_cut_unfold(log: Log) -> int | None:
     return None if member(request, "emit", "unfold") is None else start
 
 
-def start_of_last_lines(descriptor: int, end: int, lines: int) -> int:
-    """Where the last `lines` tuples before byte `end` begin."""
-    with mmap.mmap(descriptor, end, access=mmap.ACCESS_READ) as text:
-        while lines:
-            start = text.rfind(b"\n", 0, end - 1) + 1
-            lines -= bool(text[start:end].strip())
-            end = start
-    return end
-
-
-def cut_back(descriptor: int, files: Files, size: int) -> str | None:
-    """Leave the file synced, with its first `size` bytes and a final newline. Return where the rest is kept."""
+def cut_back(stored: StoredLog, stop: int) -> str | None:
+    """Leave the log synced, with its lines before `stop` and a final newline. Return where the rest is kept."""
+    stored.refresh()
+    if not stored.starts:
+        return None
+    files, kept = stored.files, max(1, bisect_right(stored.starts, stop))
+    last, later = stored.segment(stored.starts[kept - 1]), stored.starts[kept:]
+    size = last.find(stop)
+    while 0 < size < last.size and (line := last.line_at(size, size, last.size)).is_blank:
+        size = line.stop
     kept_in = None
-    if os.fstat(descriptor).st_size > size:
-        kept_in = _copy_rest(descriptor, files, size)
-        os.ftruncate(descriptor, size)
-    if size and os.pread(descriptor, 1, size - 1) != b"\n":
-        os.pwrite(descriptor, b"\n", size)
-    sync_file(descriptor)
+    if later or size < last.size:
+        kept_in = _set_aside(files, chain(_bytes_of(last, size, last.size), *(_all_of(stored, at) for at in later)))
+    for start in reversed(later):  # so that a crash leaves no gap
+        remove_segment(files.log, start)
+        sync_folder(files.anchor)
+    path = plain_path(files.log, last.start) if files.segmented else files.log
+    if not last.is_plain:
+        if size == last.size:
+            return kept_in
+        with replacing(path, like=files.anchor, draft=draft_path(files.log, last.start)) as descriptor:
+            for block in _bytes_of(last, 0, size):
+                write_all(descriptor, block)
+    with open(path, "r+b", buffering=0) as file:
+        if os.fstat(file.fileno()).st_size > size:
+            os.ftruncate(file.fileno(), size)
+        if size and last.read(size - 1, 1) != b"\n":
+            os.pwrite(file.fileno(), b"\n", size)
+        sync_file(file.fileno())
     return kept_in
 
 
-def _copy_rest(descriptor: int, files: Files, position: int) -> str:
-    path = next(name for number in count(1) if not os.path.lexists(name := f"{files.log}.torn-{number}"))
-    with open(path, "xb", buffering=0, opener=lambda name, flags: open_like(name, flags, files.log)) as copy:
-        while block := os.pread(descriptor, PART_BYTES, position):
+def _bytes_of(segment: Segment, start: int, stop: int) -> Iterator[bytes]:
+    return (segment.read(at, min(PART_BYTES, stop - at)) for at in range(start, stop, PART_BYTES))
+
+
+def _all_of(stored: StoredLog, start: int) -> Iterator[bytes]:
+    segment = stored.segment(start)
+    yield from _bytes_of(segment, 0, segment.size)
+
+
+def _set_aside(files: Files, blocks: Iterable[bytes]) -> str:
+    stem = files.beside("torn") if files.segmented else f"{files.log}.torn"
+    path = next(name for number in count(1) if not os.path.lexists(name := f"{stem}-{number}"))
+    with open(path, "xb", buffering=0, opener=lambda name, flags: open_like(name, flags, files.anchor)) as copy:
+        for block in blocks:
             write_all(copy.fileno(), block)
-            position += len(block)
         sync_file(copy.fileno())
     sync_folder(path)
     return path

@@ -16,12 +16,16 @@ cdef class Loader:
     cdef Tape tape
     cdef object line_format
     cdef bint lenient
+    cdef bint gaps
     cdef bint committing
     cdef bint finished
     cdef int64_t expected_offset
     cdef object skipped  # a Counter, by fact type
 
-    def __cinit__(self, line_format, scratch=None, lenient=False, size_t start=0):
+    def __cinit__(self, line_format, scratch=None, lenient=False, size_t start=0, bint gaps=False):
+        if gaps and (lenient or not line_format.stamped):
+            raise ValueError("only the sound lines of a log may have gaps")
+        self.gaps = gaps
         self.tape, self.expected_offset = new_tape(scratch, start), start
         self.line_format, self.lenient, self.skipped = line_format, lenient, Counter()
 
@@ -50,6 +54,9 @@ cdef class Loader:
             raise UsageError("a block is still being committed")
         self.finished = True
         self.tape.set_bulk(False)
+        if not self.tape.offsets.empty():
+            self.tape.base, self.tape.length = self.tape.offsets.front(), self.tape.offsets.back() + 1
+            self.tape.has_gaps = self.tape.has_engine = True
         return 0
 
 
@@ -296,6 +303,8 @@ cdef class Parser:
         self.tape_names.resize(self.names.count, NO_SYMBOL)
         while index < stop:
             line = &self.parsed[index]
+            if self.loader.gaps and line.offset > self.loader.expected_offset:
+                self.loader.expected_offset = line.offset
             if self.stamped and line.offset != self.loader.expected_offset:
                 break
             if index + PREFETCH_ROWS < stop:
@@ -307,6 +316,8 @@ cdef class Parser:
             if self.tape_names[name] == NO_SYMBOL:
                 self.tape_names[name] = self.loader.tape.intern_name(self.names.text(name)[0])
             self.loader.tape.reach(length)[0] = renumbered(&line.row, self.tape_names[name], key)
+            if self.loader.gaps:
+                self.loader.tape.offsets.push_back(self.loader.expected_offset)
             self.loader.expected_offset += 1
             length += 1
             index += 1

@@ -33,10 +33,11 @@ cdef class Correlator:
     cdef object correlation(self, bint pairs):
         from array import array
 
-        cdef size_t offset, length = self.tape.published()
+        cdef Stretch whole = self.tape.whole()
+        cdef size_t index
         with nogil:
-            for offset in range(self.tape.base, length):
-                self.enter(offset, pairs)
+            for index in range(whole.count):
+                self.enter(offset_in(&whole, index), pairs)
         intentions, terminals = array("q"), array("q")
         intentions.frombytes((<char*>self.intentions.data())[:8 * self.intentions.size()])
         terminals.frombytes((<char*>self.terminals.data())[:8 * self.terminals.size()])

@@ -43,10 +43,19 @@ cdef class Log(LogView):
     cdef readonly bytes torn_tail
 
     cdef Stretch stretch(self) noexcept:
-        return Stretch(NULL, self.tape.base, self.tape.published() - self.tape.base)
+        return self.tape.whole()
 
     cdef size_t first_index(self) noexcept:
         return self.tape.base
+
+    cdef object across_gaps(self, index):
+        wanted = range(self.stop)[index]
+        if not isinstance(index, slice):
+            return self.take([wanted])[0]
+        if wanted.step != 1:
+            return self.take([offset for offset in wanted if self.tape.holds(offset)])
+        cdef size_t first = self.tape.place_of(wanted.start)
+        return self.part(first, max(self.tape.place_of(wanted.stop), first) - first)
 
     @property
     def start(self):
@@ -69,10 +78,10 @@ cdef class Log(LogView):
 
         cdef bytes packed = (offsets if getattr(offsets, "dtype", None) == "int64" else array("q", offsets)).tobytes()
         cdef const size_t* wanted = <const size_t*><const char*>packed
-        cdef size_t index, stop = self.tape.published()
+        cdef size_t index
         cdef Picks picks = Picks.__new__(Picks)
         for index in range(len(packed) // sizeof(size_t)):
-            if not self.tape.base <= wanted[index] < stop:
+            if not self.tape.holds(wanted[index]):
                 raise IndexError("log index out of range")
             picks.offsets.push_back(wanted[index])
         return self.picked(picks)
@@ -98,7 +107,7 @@ cdef class Log(LogView):
 
 cdef inline Log new_log(Tape tape, bytes torn_tail):
     cdef Log log = Log.__new__(Log)
-    log.tape, log.torn_tail, log.fixed.start = tape, torn_tail, tape.base
+    log.tape, log.torn_tail, log.fixed = tape, torn_tail, tape.whole()
     return log
 
 

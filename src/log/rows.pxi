@@ -59,6 +59,8 @@ cdef class Rows:
     def __getitem__(self, index):
         cdef Stretch stretch = self.stretch()
         cdef Py_ssize_t first = self.first_index(), start = 0, stop = 0, step = 0, at
+        if self.tape.has_gaps and type(self) is Log:
+            return (<Log>self).across_gaps(index)
         if not isinstance(index, slice):
             at = position_in(clamped_index(index, NULL), first + stretch.count)
             if at < first:

@@ -146,12 +146,30 @@ cdef class Tape:
     cdef size_t key_count  # up to the last that a published row has
     cdef size_t name_count  # those that `rewind` can no longer take back
     cdef bint has_engine
+    cdef bint has_gaps  # it is an excerpt of a log, complete and with no engine
+    cdef vector[size_t] offsets  # of an excerpt's rows, which lie one after another
 
     cdef inline size_t published(self) noexcept nogil:
         return load_acquire(&self.length)
 
     cdef inline const Row* row(self, size_t offset) noexcept nogil:
+        if self.has_gaps:
+            offset = self.rows.first + min(self.place_of(offset), self.offsets.size() - 1)
         return <const Row*>vector_at(&self.rows, offset, sizeof(Row))
+
+    cdef size_t place_of(self, size_t offset) noexcept nogil:
+        """How many of an excerpt's rows come before an offset."""
+        return lower_bound(self.offsets.begin(), self.offsets.end(), offset) - self.offsets.begin()
+
+    cdef inline bint holds(self, size_t offset) noexcept nogil:
+        if not self.base <= offset < self.published():
+            return False
+        return not self.has_gaps or self.offsets[self.place_of(offset)] == offset
+
+    cdef inline Stretch whole(self) noexcept nogil:
+        if self.has_gaps:
+            return Stretch(self.offsets.data(), 0, self.offsets.size())
+        return Stretch(NULL, self.base, self.published() - self.base)
 
     cdef inline Row* reach(self, size_t offset) except NULL nogil:
         return <Row*>vector_reach(&self.rows, offset, sizeof(Row), self.index)

@@ -103,7 +103,7 @@ def test_the_first_bad_line_is_reported_and_a_lenient_reading_lists_all(nest, co
         nest.read_log(path)
     assert (error.value.file, error.value.line) == (str(path), 101)
     faults = []
-    assert len(reading.load_log(core, path, faults=faults)) == 297
+    assert len(reading.read_log(core, path, faults=faults)) == 297
     assert tuple(fault.line for fault in faults) == bad
 
 

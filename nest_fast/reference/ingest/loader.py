@@ -23,8 +23,16 @@ class Loader:
     """Builds one `Log` or one `Facts` from lines. It keeps all in memory, so `scratch` goes unused."""
 
     def __init__(
-        self, line_format: LineFormat, scratch: str | None = None, lenient: bool = False, start: int = 0
+        self,
+        line_format: LineFormat,
+        scratch: str | None = None,
+        lenient: bool = False,
+        start: int = 0,
+        gaps: bool = False,
     ) -> None:
+        if gaps and (lenient or not line_format.stamped):
+            raise ValueError("only the sound lines of a log may have gaps")
+        self._offsets: list[int] | None = [] if gaps else None
         self._tape, self._expected_offset = Tape(start), start
         self._format, self._lenient = line_format, lenient
         self._skipped: Counter[str] = Counter()
@@ -37,6 +45,8 @@ class Loader:
         return Parser(self, line_format or self._format)
 
     def log(self, torn_tail: bytes = b"") -> Log:
+        if self._offsets:
+            self._tape.spread(self._offsets)
         return Log(self._tape, torn_tail)
 
     def facts(self) -> Facts:
@@ -84,6 +94,8 @@ class Parser:
             loader._expected_offset += 1
             return [LineFault(number, position, bad.offset, bad.cause, kept=False)]
         stated = expected if read[1] is None else read[1]
+        if loader._offsets is not None and stated >= expected:
+            loader._offsets.append(expected := stated)
         if stated == expected or loader._lenient:
             loader._tape.publish([Row.of(read[0])])
             loader._expected_offset = stated + 1

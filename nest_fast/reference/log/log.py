@@ -99,7 +99,7 @@ class Log(LogView):
 
     def take(self, offsets: Iterable[int]) -> LogView:
         wanted = array("q", offsets).tolist()
-        if not all(self.start <= offset < self.stop for offset in wanted):
+        if not all(map(self._tape.holds, wanted)):
             raise IndexError("log index out of range")
         return LogView(self._tape, wanted)
 

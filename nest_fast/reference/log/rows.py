@@ -27,7 +27,7 @@ class Rows(ABC, Generic[Item]):
 
     @property
     def _offsets(self) -> Sequence[int]:
-        return range(self._tape.base, self._tape.length) if self._chosen is None else self._chosen
+        return self._tape.offsets if self._chosen is None else self._chosen
 
     @property
     def _first_index(self) -> int:
@@ -53,6 +53,8 @@ class Rows(ABC, Generic[Item]):
     @overload
     def __getitem__(self, index: slice) -> Self: ...
     def __getitem__(self, index: int | slice) -> Any:
+        if self._tape.has_gaps and self._chosen is None:
+            return self._across_gaps(index)
         offsets, first = self._offsets, self._first_index
         try:
             chosen = range(first + len(offsets))[index]
@@ -63,6 +65,14 @@ class Rows(ABC, Generic[Item]):
         if chosen < first:
             raise IndexError(f"log index out of range: this log starts at offset {first}")
         return self._item(offsets[chosen - first])
+
+    def _across_gaps(self, index: int | slice) -> Any:
+        wanted = range(self._tape.length)[index]
+        if isinstance(wanted, range):
+            return self._part([at for at in self._offsets[:: 1 if wanted.step > 0 else -1] if at in wanted])
+        if not self._tape.holds(wanted):
+            raise IndexError("log index out of range")
+        return self._item(wanted)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, (list, Rows)):

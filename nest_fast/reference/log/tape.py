@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...rules.envelope import FACT
@@ -57,19 +58,32 @@ class Tape:
     def __init__(self, base: int = 0) -> None:
         self.base = base  # the first offset
         self.has_engine = False
+        self.has_gaps = False  # it is an excerpt of a log, complete and with no engine
+        self._offsets: list[int] = []  # of an excerpt's rows
         self._rows: list[Row] = []
+
+    @property
+    def offsets(self) -> Sequence[int]:
+        return self._offsets if self.has_gaps else range(self.base, self.length)
 
     @property
     def length(self) -> int:
         """The offset after the last row."""
-        return self.base + len(self._rows)
+        return self._offsets[-1] + 1 if self.has_gaps else self.base + len(self._rows)
 
     def row(self, offset: int) -> Row:
-        return self._rows[offset - self.base]
+        return self._rows[bisect_left(self._offsets, offset) if self.has_gaps else offset - self.base]
+
+    def holds(self, offset: int) -> bool:
+        return self.base <= offset < self.length and self.offsets[bisect_left(self.offsets, offset)] == offset
+
+    def spread(self, offsets: list[int]) -> None:
+        """Give its rows these offsets."""
+        self.base, self._offsets, self.has_gaps, self.has_engine = offsets[0], offsets, True, True
 
     def publish(self, rows: list[Row]) -> None:
         self._rows += rows  # at once, so that no reader sees part of a batch
 
     def items(self) -> Iterable[tuple[int, Row]]:
         """Each offset and its row, as they are now."""
-        return enumerate(self._rows[:], self.base)
+        return zip(self.offsets, self._rows[:], strict=False)

@@ -1,0 +1,53 @@
+"""Some tuples of a stored log, with the rest left on disk."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from ..io.reading import STAMPED, default_scratch
+from ..io.writing import PART_BYTES
+from .index import COMMON, common_offsets, hash_of, stretches_with
+
+if TYPE_CHECKING:
+    from ..protocol import Core, Loader, Log, LogView
+    from .stored import StoredLog
+
+
+def pages_with(stored: StoredLog, keys: Collection[str | None], stop: int, *, common: bool = False) -> Iterator[Log]:
+    """Pages that hold all the tuples of these keys before `stop`, and few others."""
+    hashes = {*map(hash_of, keys), *[COMMON] * common}
+    return (page for stretch in stretches_with(stored, hashes, stop) for page in stored.pages(*stretch))
+
+
+def excerpt_of_key(stored: StoredLog, key: str | None, later: Log | None = None) -> Log:
+    """All that a reading of one key needs: its tuples and the registrations. `later` is the rest of the log."""
+    if later is None:
+        later = stored.load(stored.stop)  # little or nothing, but it shows a torn or damaged end
+
+    def needed(page: Log) -> LogView:
+        own, common = page.select(key=key), common_offsets(page)
+        return page.take(sorted({*common, *(each.offset for each in own)})) if common else own
+
+    loader = stored.core.Loader(STAMPED, default_scratch(), gaps=True)
+    for page in pages_with(stored, [key], later.start, common=True):
+        copy_into(loader, needed(page))
+    copy_into(loader, needed(later))
+    return loader.log(later.torn_tail)
+
+
+def gathered(core: Core, views: Iterable[LogView]) -> Log:
+    """The tuples of some views, whose offsets ascend, as one log with gaps."""
+    loader = core.Loader(STAMPED, default_scratch(), gaps=True)
+    for view in views:
+        copy_into(loader, view)
+    return loader.log()
+
+
+def copy_into(loader: Loader, view: LogView) -> None:
+    if parts := view.split(PART_BYTES):
+        parser = loader.parser()
+        for part in parts:
+            parser.parse(part.to_jsonl())
+            faults = parser.commit().faults
+            assert not faults, faults
