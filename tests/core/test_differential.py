@@ -87,6 +87,7 @@ def readings(log):
     yield [opened(each.payload) for each in log[-15:]]
     yield log.wire_size, list(log.count_types().items()), [len(part) for part in log.split(1000)]
     yield log.survey(), log.survey(key="k"), log.survey(limit=1)
+    yield log.inspect(holdings=True), log.inspect(key="k"), log.wound_facts(range(log.start, log.stop))
     yield log.correlate()
     for view in (log, log.select(key="k")[1:]):
         columns = view.columns()
