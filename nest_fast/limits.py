@@ -11,7 +11,8 @@ MIN_INTEGER = -(1 << 63)
 MAX_INTEGER = (1 << 64) - 1
 MIN_TIME, MAX_TIME = -62_135_596_800_000, 253_402_300_799_999  # milliseconds since 1970: the years 1 to 9999
 
-# A log that may use a scratch file keeps this much in private memory before it does.
+# A log that may use a scratch file keeps this much in private memory before it does; under `ulimit -d`, at
+# most a sixteenth of that cap.
 PRIVATE_BYTES = 256 << 20
 
 FEED_WINDOW = 1 << 16  # facts of held keys that a feed passes over, to reach those of other keys

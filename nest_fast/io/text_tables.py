@@ -42,7 +42,7 @@ class _TextTable(Table):
         super().__init__(name, line_format)
         self._failures += (duckdb.Error,)
         offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-        self._database = duckdb.connect(config={**offline, "threads": 2, "temp_directory": ""})
+        self._database = duckdb.connect(config={**offline, "threads": 2, "async_threads": 0, "temp_directory": ""})
         self._database.execute("set enable_progress_bar = false")
 
     def _stream(self, query: str) -> Iterator[pa.RecordBatch]:

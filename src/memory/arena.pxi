@@ -10,6 +10,8 @@ cdef enum ArenaBytes:
     # Faulting pages in runs keeps all but one call in hundreds clear of the kernel.
     PREFAULT_BYTES = 64 << 10
 
+from posix.resource cimport RLIMIT_DATA, getrlimit, rlimit
+
 cdef size_t PRIVATE_BYTES = limits.PRIVATE_BYTES
 
 
@@ -33,6 +35,10 @@ cdef class Scratch:
     cdef size_t private_bytes  # asked for so far, by all of them
 
     def __cinit__(self, folder):
+        global PRIVATE_BYTES
+        cdef rlimit cap
+        getrlimit(RLIMIT_DATA, &cap)  # a log, its facts and their sorting each take a share, beside the libraries
+        PRIVATE_BYTES = min(<size_t>limits.PRIVATE_BYTES, <size_t>cap.rlim_cur // 16)
         self.folder = os.path.abspath(folder)
         cdef bytes name = os.fsencode(os.path.join(self.folder, ".nest-scratch-XXXXXX"))
         if <size_t>len(name) < sizeof(self.name_template):
