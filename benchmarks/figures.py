@@ -12,7 +12,7 @@ from pytest_benchmark.plugin import get_cpu_info
 
 from .places import TMPFS
 
-LIBRARIES = ("orjson", "msgspec", "duckdb", "csp", "bytewax")
+LIBRARIES = ("orjson", "msgspec", "duckdb", "polars", "pyarrow", "csp", "bytewax")
 
 
 @dataclass(frozen=True)
