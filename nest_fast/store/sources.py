@@ -17,6 +17,8 @@ from ..readings.wording import counted
 from .fingerprints import Fingerprints, holds, joined, marks_of, overlaps, shared_start, without
 from .journal import Entry, Journal
 
+TAIL_FACTS = 4  # by which a source is looked up, since many may end with the same heartbeat
+
 
 class Source(NamedTuple):
     name: str
@@ -59,7 +61,7 @@ class _Known(NamedTuple):
     name: str
     facts: int
     first: int  # the fingerprint of its first fact
-    last: int
+    tail: list[int]  # of its last few
     digest: str  # of all its fingerprints
     pieces: list[Piece]  # but for those of its bases
     bases: list[int]  # the known sources that it begins with, one after another, by number
@@ -80,6 +82,9 @@ class KnownSources:
         self._known: list[_Known] = []
         self._marks: list[Entry | bytearray] = []  # of each known source, less those of its bases
         self._by_first: defaultdict[int, list[int]] = defaultdict(list)
+        self._by_tail: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)  # and by each shorter end of it
+        self._lasts: set[int] = set()
+        self._most_facts = 0  # of any known source
         self._unrecorded: list[Entry] = []  # with the fingerprints of facts that were fed from no known source
         for entry in journal.entries:
             self._take_in(entry)
@@ -149,10 +154,10 @@ class KnownSources:
     def _judge(self, given: Fingerprints) -> _Verdict:
         bases: list[int] = []
         taken: set[int] = set()  # a file of heartbeats does not grow by what it was
-        while (length := self._length(bases)) < len(given):
-            if (base := self._longest_start(given[length:], taken)) is None:
-                break
+        length = 0
+        while length < len(given) and (base := self._longest_start(given[length:], taken)) is not None:
             bases.append(base)
+            length += self._known[base].facts
             taken.update(number for number, _ in self._lineage(base))
         if length == len(given):
             return _Verdict(bases, None)
@@ -172,7 +177,7 @@ class KnownSources:
         longest, digest, hashed = None, sha256(), 0
         for number in sorted(self._by_first.get(given[0], ()), key=lambda number: self._known[number].facts):
             known = self._known[number]
-            if known.facts <= len(given) and given[known.facts - 1] == known.last:
+            if known.facts <= len(given) and given[known.facts - 1] == known.tail[-1]:
                 digest.update(given[hashed : known.facts])
                 hashed = known.facts
                 is_taken = taken and not taken.isdisjoint(each for each, _ in self._lineage(number))
@@ -182,18 +187,22 @@ class KnownSources:
 
     def _overlap(self, given: Fingerprints) -> _Doubt | None:
         """If `given` begins with the last facts of a known source."""
-        given = given[: max((known.facts for known in self._known), default=0)]
-        lasts = {known.last for known in self._known}.intersection(given)
-        if not lasts:
-            return None
-        reach = {each: at + 1 for at, each in enumerate(given) if each in lasts}
-        marks = _as_marks(marks_of(given))
-        for number, known in reversed(list(enumerate(self._known))):
-            if known.last in lasts:
-                most = min(reach[known.last], known.facts)
-                for shared in overlaps(self._marks_of(number, most), marks[:most]):
-                    if given[shared - 1] == known.last:
-                        return _Doubt(shared, f"begins with the last {counted(shared, 'fact')} of {known.name}")
+        given = given[: self._most_facts]
+        lasts = self._lasts.intersection(given)
+        ends = (at + 1 for at, each in enumerate(given if lasts else ()) if each in lasts)
+        reach = {tuple(given[max(0, end - TAIL_FACTS) : end]): end for end in ends}
+        marks = marks_of(given) if reach else b""
+        # For each known source whose last facts are there, the most that it can share.
+        candidates = {number: reach[tail] for tail in sorted(reach, key=len) for number in self._by_tail.get(tail, ())}
+        for number in sorted(candidates, reverse=True):
+            known = self._known[number]
+            most = min(candidates[number], known.facts)
+            theirs = self._marks_of(number, most)[-most:]
+            if marks[: 2 * TAIL_FACTS] not in theirs.tobytes():
+                most = min(most, TAIL_FACTS)
+            for shared in overlaps(theirs, _as_marks(marks)[:most]):
+                if given[shared - 1] == known.tail[-1]:
+                    return _Doubt(shared, f"begins with the last {counted(shared, 'fact')} of {known.name}")
         return None
 
     def _account_for_unrecorded(
@@ -237,7 +246,7 @@ class KnownSources:
         pieces = [Piece(str(number), start, len(given), inherited)] if start < len(given) else []
         skip = self._known[bases[0]].skip if bases and skip is None else skip
         digest = sha256(given).hexdigest()[:32]
-        known = _Known(source.name, len(given), given[0], given[-1], digest, pieces, bases, skip)
+        known = _Known(source.name, len(given), given[0], list(given[-TAIL_FACTS:]), digest, pieces, bases, skip)
         self._learn(known, marks_of(given[length:]))
         return number
 
@@ -254,12 +263,18 @@ class KnownSources:
 
     def _learn(self, known: _Known, marks: Entry | bytearray) -> None:
         self._by_first[known.first].append(len(self._known))
+        for start in range(len(known.tail)):
+            self._by_tail[tuple(known.tail[start:])].append(len(self._known))
+        self._lasts.add(known.tail[-1])
+        self._most_facts = max(self._most_facts, known.facts)
         self._known.append(known)
         self._marks.append(marks)
 
     def _forget_from(self, number: int) -> None:
         for known in self._known[number:]:
             self._by_first[known.first].pop()
+            for start in range(len(known.tail)):
+                self._by_tail[tuple(known.tail[start:])].pop()
         del self._known[number:], self._marks[number:]
 
     def _length(self, bases: list[int]) -> int:
