@@ -93,7 +93,7 @@ class Receipts:
                 for span in standing.spans:
                     spans.setdefault(span, []).append(each)
         for span, sharing in spans.items():
-            sharing = [each for each in span.pieces or sharing if each in sharing]
+            sharing = list(filter(set(sharing).__contains__, span.pieces or sharing))
             held = self._fingerprints(self._inputs(span.start, span.stop))
             masks, strays = without(held, [(self._given[each], self._masks[each]) for each in sharing])
             self._masks.update(zip(sharing, masks, strict=True))

@@ -6,6 +6,7 @@ grown is the pieces that it was, and one more. `receipts.py` says how much of ea
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from hashlib import sha256
@@ -17,6 +18,7 @@ from ..readings.wording import counted
 from .fingerprints import Fingerprints, holds, joined, marks_of, overlaps, shared_start, without
 from .journal import Entry, Journal
 
+DIGEST_DIGITS = 32
 TAIL_FACTS = 4  # by which a source is looked up, since many may end with the same heartbeat
 
 
@@ -83,6 +85,8 @@ class KnownSources:
         self._marks: list[Entry | bytearray] = []  # of each known source, less those of its bases
         self._by_first: defaultdict[int, list[int]] = defaultdict(list)
         self._by_tail: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)  # and by each shorter end of it
+        self._by_digest: defaultdict[str, list[int]] = defaultdict(list)
+        self._ends: defaultdict[int, dict[int, set[int]]] = defaultdict(dict)  # first fact -> length -> last facts
         self._lasts: set[int] = set()
         self._most_facts = 0  # of any known source
         self._unrecorded: list[Entry] = []  # with the fingerprints of facts that were fed from no known source
@@ -175,14 +179,13 @@ class KnownSources:
     def _longest_start(self, given: Fingerprints, taken: set[int]) -> int | None:
         """The longest known source that `given` begins with, and of equal ones the latest."""
         longest, digest, hashed = None, sha256(), 0
-        for number in sorted(self._by_first.get(given[0], ()), key=lambda number: self._known[number].facts):
-            known = self._known[number]
-            if known.facts <= len(given) and given[known.facts - 1] == known.tail[-1]:
-                digest.update(given[hashed : known.facts])
-                hashed = known.facts
-                is_taken = taken and not taken.isdisjoint(each for each, _ in self._lineage(number))
-                if digest.hexdigest().startswith(known.digest) and not is_taken:
-                    longest = number
+        for facts, lasts in sorted(self._ends.get(given[0], {}).items()):
+            if facts <= len(given) and given[facts - 1] in lasts:
+                digest.update(given[hashed:facts])
+                hashed = facts
+                for number in self._by_digest.get(digest.hexdigest()[:DIGEST_DIGITS], ()):
+                    if not taken or taken.isdisjoint(each for each, _ in self._lineage(number)):
+                        longest = number
         return longest
 
     def _overlap(self, given: Fingerprints) -> _Doubt | None:
@@ -245,7 +248,7 @@ class KnownSources:
         start = max(length, passed)
         pieces = [Piece(str(number), start, len(given), inherited)] if start < len(given) else []
         skip = self._known[bases[0]].skip if bases and skip is None else skip
-        digest = sha256(given).hexdigest()[:32]
+        digest = sha256(given).hexdigest()[:DIGEST_DIGITS]
         known = _Known(source.name, len(given), given[0], list(given[-TAIL_FACTS:]), digest, pieces, bases, skip)
         self._learn(known, marks_of(given[length:]))
         return number
@@ -265,6 +268,8 @@ class KnownSources:
         self._by_first[known.first].append(len(self._known))
         for start in range(len(known.tail)):
             self._by_tail[tuple(known.tail[start:])].append(len(self._known))
+        self._by_digest[known.digest].append(len(self._known))
+        self._ends[known.first].setdefault(known.facts, set()).add(known.tail[-1])
         self._lasts.add(known.tail[-1])
         self._most_facts = max(self._most_facts, known.facts)
         self._known.append(known)
@@ -273,6 +278,7 @@ class KnownSources:
     def _forget_from(self, number: int) -> None:
         for known in self._known[number:]:
             self._by_first[known.first].pop()
+            self._by_digest[known.digest].pop()
             for start in range(len(known.tail)):
                 self._by_tail[tuple(known.tail[start:])].pop()
         del self._known[number:], self._marks[number:]
@@ -292,7 +298,8 @@ class KnownSources:
         return found[::-1]
 
     def _latest_version(self, number: int) -> int:
-        for later in self._by_first[self._known[number].first]:
+        alike = self._by_first[self._known[number].first]
+        for later in alike[bisect(alike, number) :]:
             if self._known[later].bases[:1] == [number]:
                 number = later
         return number

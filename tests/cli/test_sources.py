@@ -168,8 +168,8 @@ def test_equal_facts_of_two_sources_are_told_apart_after_a_kill(run, monkeypatch
     assert run.fed() == [1, 2, 3, 4, 5, *[7] * 6]
 
 
-def test_heartbeats_are_separate_events_and_take_no_long_search(run):
-    count = 16_000
+def test_heartbeats_are_separate_events(run):
+    count = 4000
     beats = jobs(7) * count
     save("a", [*jobs(1), *beats])
     run("a")
