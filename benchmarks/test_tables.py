@@ -83,7 +83,7 @@ def test_results_to_a_table(bench, workload):
     results.write(path)
     ours, table = bench.time("nest_fast", results.to_arrow)
     with duckdb.connect() as database:
-        query = f"select key, payload.data.understanding.* from read_json('{path}')"
+        query = f"select key, unnest(payload.data.understanding) from read_json('{path}')"
         theirs, nested = bench.time("DuckDB", lambda: database.sql(query).to_arrow_table())
     assert same_rows(polars.DataFrame(table), polars.DataFrame(nested.flatten()))
     bench.speed(f"{workload.name}: results to an Arrow table", ours, theirs, at_least=3)
