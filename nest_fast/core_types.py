@@ -53,6 +53,10 @@ class OpenState(NamedTuple):
     deadline: int | None = None  # when a clew will expire
 
 
+# Of one key: a survey's entries and its failed requests, its unanswered intentions' offsets, and whether it is closed.
+KeyState = tuple[list[OpenState], Sequence[int], bool]
+
+
 class Survey(NamedTuple):
     """What is open in a topology. The counts are whole even when `entries` is cut short."""
 

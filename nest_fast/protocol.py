@@ -15,6 +15,7 @@ from .core_types import (
     Columns,
     Correlation,
     Counters,
+    KeyState,
     LineFormat,
     OpenGroup,
     RuleCounts,
@@ -366,6 +367,15 @@ class Engine(Protocol):
 
     def survey(self, *, key: str | EllipsisType | None = ..., limit: int | None = None) -> Survey:
         """As `Log.survey`, from the live registers. With a key, it takes time for that key alone."""
+
+    def state_of(self, key: str | None) -> KeyState:
+        """From the live registers, in time for that key alone. It creates nothing for an unknown one."""
+
+    def failed_keys(self, key: str | EllipsisType | None = ...) -> list[str | None]:
+        """Those of all, or of one, on which a `nest.retry` fact would have a new intention projected."""
+
+    def count_open_keys(self) -> int:
+        """Those that wait, or have a step unanswered or failed. It takes time for the tuples since the last count."""
 
     def unanswered(self, *, key: str | EllipsisType | None = ...) -> Sequence[int]:
         """The ascending offsets of the intentions with no terminal answer. During another call, it scans the log."""

@@ -42,7 +42,7 @@ from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
 from nest_fast import core_types, limits
-from nest_fast.rules import comparing, defects
+from nest_fast.rules import comparing, defects, failures
 from nest_fast.rules.answers import miscorrelation, plain_reply
 from nest_fast.rules.conditions import Junction
 from nest_fast.rules.envelope import checked_emission, checked_integration, emissions_of
@@ -112,6 +112,7 @@ include "engine/reducers.pxi"
 include "engine/plans.pxi"
 include "engine/cells.pxi"
 include "engine/schedule.pxi"
+include "engine/setbacks.pxi"
 include "engine/guard.pxi"
 include "engine/turn.pxi"
 include "engine/unit.pxi"
@@ -124,12 +125,13 @@ include "engine/descriptors.pxi"
 include "engine/binds.pxi"
 include "engine/dispatch.pxi"
 include "engine/registrar.pxi"
+include "engine/census.pxi"
 include "engine/topology.pxi"
 include "engine/observer.pxi"
 include "engine/survey.pxi"
 include "engine/counts.pxi"
 include "engine/inspection.pxi"
-include "engine/census.pxi"
+include "engine/status.pxi"
 include "engine/history.pxi"
 include "engine/claims.pxi"
 include "engine/seeds.pxi"

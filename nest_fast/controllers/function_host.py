@@ -8,6 +8,7 @@ from inspect import signature
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import ServiceError, UsageError
+from ..rules.failures import REPEATS
 from .hosted import Policy, is_async, policy_of
 from .protocol import LOG_IDENTITY, SERVICE_REQUEST
 from .publication import InDoubt, failure, publish
@@ -27,11 +28,22 @@ class Intention(NamedTuple):
 
     @property
     def idempotency_key(self) -> str:
-        """32 hex digits that no other intention of any log has, and that a resume does not change."""
+        """32 hex digits that no other work of any log has. A resume keeps them, as does a retry of a call in doubt."""
         from hashlib import sha256
 
         # The whole line, since a log that is restored from a backup mints its later uids again for other work.
-        return sha256(self.log_identity.encode() + self.request.to_json()).hexdigest()[:32]
+        return sha256(self.log_identity.encode() + _first_line(self.request)).hexdigest()[:32]
+
+
+def _first_line(request: Any) -> bytes:
+    """The line of the request that this one repeats, rebuilt from what it says of that; or else its own."""
+    line: bytes = request.to_json()
+    if (first := request.data.get(REPEATS)) is None:
+        return line
+    time = b',"at":%d' % first["at"] if "at" in first else b""
+    head = line[: line.index(b',"payload":{')]  # a key's own quotes are escaped
+    payload = b'{"factType":"service.request","data":%b%b}' % (first["data"].to_json(), time)
+    return b'%b,"payload":%b,"offset":%d}' % (head, payload, first["offset"])
 
 
 class _Service(NamedTuple):

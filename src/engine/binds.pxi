@@ -4,7 +4,6 @@ cdef struct Attempt:  # ends the rendezvous of a bind that fires until success
     Value uid  # of the request, while it is ATTEMPTING; absent if a gate rejected it
     size_t since  # the offset of the first readiness that came meanwhile
     uint32_t waiting  # how many came
-    uint32_t failures  # of earlier attempts, which no knot collected
 
 
 @cython.final
@@ -61,7 +60,7 @@ cdef class OperatorBind(Descriptor):
     cdef inline Attempt* attempt_of(self, Cell* rendezvous) noexcept nogil:
         return <Attempt*>(<char*>rendezvous + self.cell_size) - 1
 
-    cdef int hear(self, Turn turn, const Part* part, bint is_uncollected) except -1 nogil:
+    cdef int hear(self, Turn turn, const Part* part) except -1 nogil:
         """The tuple in hand is an answer, or else a `bind.rejected`. It may end the attempt on its key."""
         cdef Cell* rendezvous = self.find_cell(turn)
         if rendezvous == NULL or not rendezvous.flags & ATTEMPTING:
@@ -79,15 +78,12 @@ cdef class OperatorBind(Descriptor):
         cdef bint is_wanted = attempt.waiting > 0 and not turn.is_skipped
         rendezvous.flags &= ~ATTEMPTING
         attempt.waiting = 0
-        attempt.failures += is_uncollected
         return self.fire(turn, rendezvous) if is_wanted else 0
 
     cdef int succeed(self, Turn turn, Cell* rendezvous) except -1 nogil:
-        """That makes good the attempts that failed, and absorbs what came meanwhile."""
+        """That absorbs what came meanwhile."""
         cdef Attempt* attempt = self.attempt_of(rendezvous)
         cdef Cell* absorbed
-        if attempt.failures:
-            turn.cells.take_off(turn.row.key, UNCOLLECTED, attempt.failures)
         if attempt.waiting:
             absorbed = turn.cells.add_one(turn.row.key, ASIDE | self.number, attempt.since)
             absorbed.tally += attempt.waiting - 1
@@ -117,23 +113,66 @@ cdef class OperatorBind(Descriptor):
         return turn.emit(self, FACT, turn.name(BIND_REJECTED), object_over(members, 2), turn.cause)
 
     cdef bint project(self, Turn turn, Cell* rendezvous, Value* uid) except -1 nogil:
+        cdef Setback* setback = turn.setbacks.oldest_on(turn.row.key) if self.plan.fires == UNTIL_SUCCESS else NULL
+        cdef Setback* older = NULL
+        while setback != NULL and not self.owns(turn, setback):
+            older, setback = setback, setback.newer
         cdef size_t count = 5 + (self.plan.schema.form != ABSENT)
-        cdef Member* members = new_members(turn.arena, count)
-        members[0] = Member(BIND_ID, string_value(turn.names.text(self.name)))
-        turn.mint_uid(self.name, self.intentions + 1, uid)
-        members[1] = Member(UID, uid[0])
+        cdef Member* members = new_members(turn.arena, count + (setback != NULL))
         members[2] = Member(INSTRUCTION, self.plan.instruction)
         members[3].name = SCOPE
         snapshot_slots(turn.arena, rendezvous, self.plan.slots, self.plan.slot_count, &members[3].value)
         members[4] = Member(SCHEMA, self.plan.schema)
         members[count - 1] = Member(EMIT, self.plan.emit)
+        cdef bint is_emitted = self.request(turn, members, count, setback, older)
+        uid[0] = members[1].value
+        return is_emitted
+
+    cdef inline bint owns(self, Turn turn, const Setback* setback) noexcept nogil:
+        cdef Value bind_id = member_of(&setback.request, BIND_ID)
+        return spelled_as(&bind_id, turn.names.text(self.name))
+
+    cdef bint retry(self, Turn turn, Setback* setback, Setback* older) except -1 nogil:
+        """Ask for the same again. Under `until_success` that is the next attempt, so none may be under way."""
+        cdef Cell* rendezvous = self.find_cell(turn) if self.plan.fires == UNTIL_SUCCESS else NULL
+        if rendezvous != NULL and rendezvous.flags & ATTEMPTING and self.attempt_of(rendezvous).uid.form != ABSENT:
+            return False
+        cdef const Text* names[4]
+        cdef Member* members = new_members(turn.arena, 7)
+        cdef size_t at, count = 2
+        names[0], names[1], names[2], names[3] = INSTRUCTION, SCOPE, SCHEMA, EMIT
+        for at in range(4):
+            members[count] = Member(names[at], member_of(&setback.request, names[at]))
+            count += members[count].value.form != ABSENT
+        if not self.request(turn, members, count, setback, older):
+            return False
+        if rendezvous != NULL and rendezvous.flags & REPEATING:
+            rendezvous.flags |= ATTEMPTING
+            self.attempt_of(rendezvous).uid = members[1].value
+        return True
+
+    cdef inline bint request(
+        self, Turn turn, Member* members, size_t count, Setback* setback, Setback* older
+    ) except -1 nogil:
+        """Project an intention, which takes the place of any `setback`. That needs room for one more member."""
+        members[0] = Member(BIND_ID, string_value(turn.names.text(self.name)))
+        members[1].name = UID
+        turn.mint_uid(self.name, self.intentions + 1, &members[1].value)
+        if setback != NULL:
+            members[count].name = REPEATS
+            find_heritage(turn.arena, setback, &members[count].value)
+            count += members[count].value.form != ABSENT
         if not turn.emit(self, FACT, turn.name(SERVICE_REQUEST), object_over(members, count), turn.cause):
             return False
         self.intentions += 1
+        if setback != NULL:
+            turn.setbacks.remove(turn.row.key, setback, older)
         return True
 
     cdef int refuse(self, Turn turn, str reason, bint too_deep) except -1:
         """Unbind the largest or deepest part of the scope, and keep the rest."""
+        if kind_of(turn.row) == FACT and same_text(turn.tape.name(turn.row), NEST_RETRY):
+            return turn.fail(self, reason)
         cdef Cell* rendezvous = self.find_cell(turn)
         cdef Value* scope = slots_of(rendezvous)
         cdef const Interest* interest

@@ -19,6 +19,7 @@ cdef enum Owner:  # of a cell that only keeps a tally; that of any other is the 
     ASIDE = 1 << 29  # plus a unit's number: readiness that a bind absorbed, or that an observed log owes a knot
     UNCOLLECTED = 1 << 30  # `service.failed` facts that no knot accepted
     CLOCK = UNCOLLECTED + 64  # the time of the key
+    SETBACKS = UNCOLLECTED + 65  # its requests that failed
 
 cdef enum CellSize:
     CELL_GRAIN = 16  # small cells come in multiples of this, and large ones in powers of two
@@ -43,6 +44,7 @@ cdef struct KeyCells:  # nearly every key has a cell or two, in one list; one wi
     uint32_t count  # of cells
     uint8_t bits  # there are 2 to this power of buckets
     uint8_t phase  # a Phase
+    uint8_t openness  # see OpenKeys, which derives it
 
 
 cdef inline size_t size_class_of(size_t size) noexcept nogil:

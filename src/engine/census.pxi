@@ -8,6 +8,7 @@ cdef class Census:
     cdef size_t length  # it describes the log up to here
     cdef Intentions intentions
     cdef int64_t answered  # the intention that the last tuple answered, or NOWHERE
+    cdef unordered_map[size_t, size_t] failed  # the request of each `service.failed`, until the topology takes it
     cdef vector[size_t] counts  # of facts, by type
     cdef vector[uint32_t] types  # in order of first appearance
     cdef uint32_t only_key  # NULL_KEY before any other, and NO_SYMBOL after a second
@@ -25,6 +26,8 @@ cdef class Census:
             if row.key != NULL_KEY and row.key != self.only_key:
                 self.only_key = row.key if self.only_key == NULL_KEY else NO_SYMBOL
             self.answered = self.intentions.enter(self.tape, self.length, row)
+            if self.answered != NOWHERE and same_text(self.tape.name(row), SERVICE_FAILED) and kind_of(row) == FACT:
+                self.failed.insert(pair[size_t, size_t](self.length, self.answered))
             self.length += 1
         return 0
 

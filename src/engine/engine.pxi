@@ -7,6 +7,8 @@ cdef class Engine(Cursor):
     cdef readonly Log log
     cdef bint busy
 
+    cdef OpenKeys open_keys  # None until they are first counted
+
     def __cinit__(
         self, Programme programme=None, processors=(), strategies=None, integrator=None, claims=(),
         loop_limit=limits.DEFAULT_LOOP_LIMIT, scratch=None, Log history=None,
@@ -23,7 +25,7 @@ cdef class Engine(Cursor):
         self.turn.registrar.strategies = dict(strategies) if strategies else None
         self.topology = Topology.__new__(Topology)
         self.topology.start(self.turn)
-        self.topology.integrator = integrator
+        self.topology.integrator, self.topology.census = integrator, self.census
         if processors:
             self.processors = [getattr(processor, "apply", processor) for processor in processors]
             self.turn.guard.processors = ProcessorStations(len(self.processors))
@@ -175,6 +177,36 @@ cdef class Engine(Cursor):
             return survey_of(self.topology, key, limit)
         finally:
             self.busy = False
+
+    def state_of(self, key):
+        self.bar()
+        try:
+            return state_of_key(self.topology, self.census, key)
+        finally:
+            self.busy = False
+
+    def failed_keys(self, key=...):
+        self.bar()
+        try:
+            return failed_keys(self.topology, key)
+        finally:
+            self.busy = False
+
+    def count_open_keys(self):
+        self.bar()
+        try:
+            self.open_keys = self.open_keys or OpenKeys.__new__(OpenKeys)
+            return self.open_keys.count_to(self.topology, self.census, self.cursor)
+        finally:
+            self.busy = False
+
+    cdef int bar(self) except -1:
+        """Keep other calls out while the registers are read, and bring the census up to date."""
+        if self.busy:
+            raise defects.already_running()
+        self.census.reach(self.tape.published())
+        self.busy = True
+        return 0
 
     def unanswered(self, *, key=...):
         """The offsets of the intentions with no terminal answer, on one key or on all."""

@@ -31,11 +31,15 @@ cdef class FollowedKnot(WorldKnot):
         cdef WorldClew* clew
         if is_string(&uid):
             clew = <WorldClew*>self.hold_cell(turn)
+            clew.retries += clew.cell.flags & FAILED != 0
             clew.cell.flags, clew.in_flight = HOLDING, uid
             clew.projections += 1
         return 0
 
     cdef int wind(self, Turn turn, WorldClew* clew, const Winding* winding) except -1 nogil:
+        return 0
+
+    cdef int retry(self, Turn turn, WorldClew* clew) except -1 nogil:
         return 0
 
     cdef int conclude(self, Turn turn, WorldClew* clew, bint on_own_answer) except -1 nogil:
@@ -138,6 +142,7 @@ cdef Observer new_observer(Tape tape):
 cdef Observer replayed(Tape tape):
     cdef size_t offset, key, start = tape.base, length = tape.published()
     cdef Observer observer = new_observer(tape)
+    observer.census = new_census(tape, observer.turn.arena)
     while start < length:
         with nogil:
             for offset in range(start, min(start + LONG_ROWS, length)):

@@ -2,9 +2,9 @@
 #
 # They go in as few runs as let every deadline pass first. Where a key's facts are cut depends on that key alone.
 
-cdef inline bint lacks_time(const Row* row) noexcept nogil:
-    """Whether it is an input with none. An answer that has none takes its key's."""
-    if row.tag & TIMED or kind_of(row) != FACT:
+cdef inline bint lacks_time(Tape tape, const Row* row) noexcept nogil:
+    """Whether it is an input with none. An answer or a retry that has none takes its key's."""
+    if row.tag & TIMED or kind_of(row) != FACT or same_text(tape.name(row), NEST_RETRY):
         return False
     cdef Value data = body_of(row)
     cdef bint has_owner = member_of(&data, BIND_ID).form != ABSENT or member_of(&data, KNOT_ID).form != ABSENT
@@ -15,7 +15,7 @@ cdef inline int need_times(Turn turn, const Vector* rows, size_t start, size_t c
     """Take back the rows that have been staged since `mark`, if one lacks its time."""
     cdef size_t index
     for index in range(count):
-        if lacks_time(<const Row*>vector_at(rows, start + index, sizeof(Row))):
+        if lacks_time(turn.tape, <const Row*>vector_at(rows, start + index, sizeof(Row))):
             turn.registrar.take_back(mark)
             raise defects.no_time(index)
     return 0
@@ -24,7 +24,7 @@ cdef inline int need_times(Turn turn, const Vector* rows, size_t start, size_t c
 cdef int need_times_of(Facts facts) except -1:
     cdef size_t index
     for index in range(facts.fixed.count):
-        if lacks_time(facts.tape.row(offset_in(&facts.fixed, index))):
+        if lacks_time(facts.tape, facts.tape.row(offset_in(&facts.fixed, index))):
             raise defects.no_time(index)
     return 0
 

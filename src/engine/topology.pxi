@@ -4,6 +4,7 @@
 cdef class Topology:
     cdef Turn turn
     cdef Routes routes
+    cdef Census census  # which knows the request of a failure; without it, none is kept
     cdef list units  # by number, in order of first registration
     cdef Programme programme  # the plans of the first records, or None
     cdef object integrator
@@ -86,6 +87,9 @@ cdef class Topology:
         cdef Part part = part_played(row, name, True)
         if part.role == VERDICT and not same_text(name, INFERENCE_RESPONSE):
             self.turn.cells.add_one(row.key, UNCOLLECTED, self.turn.offset)
+            self.note_setback(True)
+        if same_text(name, NEST_RETRY) and not self.turn.is_skipped:
+            self.retry()
         if part.role < VERDICT and (part.role != UNRELATED or is_machines_own(name, &self.turn.body)):
             return 0
         cdef int state = LATE if part.role == UNRELATED else LATE_ANSWER
@@ -106,6 +110,7 @@ cdef class Topology:
         cdef size_t at
         self.turn.cells.reach(self.turn.row.key).phase = KEY_CLOSING
         self.closing.push_back(self.turn.row.key)
+        self.turn.setbacks.end(self.turn.row.key)
         for at in range(self.routes.omnivores.size()):
             (<Knot>self.unit(self.routes.omnivores[at])).drop(self.turn)
         return 0
@@ -121,7 +126,7 @@ cdef class Topology:
                 if cell.owner < ASIDE:
                     if cell.generation == (<Unit>self.unit(cell.owner)).generation:
                         (<Unit>self.unit(cell.owner)).release(cell)
-                elif cell.owner == UNCOLLECTED or ABSORBED < state_of(self, cell) < AT_REST:
+                elif cell.owner in (UNCOLLECTED, SETBACKS) or ABSORBED < state_of(self, cell) < AT_REST:
                     continue
                 self.turn.cells.close(key, cell)
             self.turn.cells.of_key(key).phase = KEY_CLOSED
@@ -130,6 +135,7 @@ cdef class Topology:
 
     cdef inline int end_attempts(self, bint is_uncollected) except -1 nogil:
         """Let the binds that fire until success hear of the fact in hand."""
+        self.note_setback(is_uncollected)
         if self.persistent.empty():
             return 0
         cdef const Text* name = self.turn.tape.name(self.turn.row)
@@ -137,9 +143,55 @@ cdef class Topology:
         cdef size_t at
         if same_text(name, BIND_REJECTED) if part.role == UNRELATED else part.role >= VERDICT and part.knot.size == 0:
             for at in range(self.persistent.size()):
-                (<OperatorBind>self.unit(self.persistent[at])).hear(self.turn, &part, is_uncollected)
+                (<OperatorBind>self.unit(self.persistent[at])).hear(self.turn, &part)
                 self.drop_spoiled()
         return 0
+
+    cdef inline int note_setback(self, bint is_uncollected) except -1 nogil:
+        if not same_text(self.turn.tape.name(self.turn.row), SERVICE_FAILED) or self.census is None:
+            return 0
+        cdef size_t asked, offset = self.turn.offset
+        self.census.reach(offset + 1)
+        if self.census.failed.count(offset):
+            asked = self.census.failed[offset]
+            self.turn.setbacks.add(offset, self.turn.row, asked, self.turn.tape.row(asked), is_uncollected)
+            self.census.failed.erase(offset)
+        return 0
+
+    cdef int retry(self) except -1 nogil:
+        """Have the owner of each failed intention on the key in hand project a new one: knots, and then binds."""
+        cdef uint32_t key = self.turn.row.key, knot
+        cdef vector[uint32_t] stalled
+        cdef Cell* cell
+        list_cells(self.turn.cells.reach(key), &self.cells_in_hand)
+        for cell in self.cells_in_hand:
+            if cell.flags & FAILED and state_of(self, cell) == STALLED and self.turn.cells.phase_of(key) == KEY_OPEN:
+                stalled.push_back(cell.owner)
+        sort(stalled.begin(), stalled.end())
+        for knot in stalled:
+            (<WorldKnot>self.unit(knot)).retry(self.turn, <WorldClew*>self.turn.cells.find(key, knot))
+            self.drop_spoiled()
+        cdef Setback* setback = self.turn.setbacks.oldest_on(key)
+        cdef Setback* older = NULL
+        cdef Setback* newer
+        cdef PyObject* bind
+        while setback != NULL:
+            newer, bind = setback.newer, self.owner_of(setback)
+            if setback.is_final or bind == NULL or not (<OperatorBind>bind).retry(self.turn, setback, older):
+                older = setback
+            setback = newer
+        return 0
+
+    cdef PyObject* owner_of(self, const Setback* setback) noexcept nogil:
+        """An OperatorBind, or NULL."""
+        cdef Value bind_id = member_of(&setback.request, BIND_ID)
+        if not is_string(&bind_id):
+            return NULL
+        cdef Route* route = self.routes.find(self.turn.names.find(hashed(<const char*>bind_id.at, bind_id.size)))
+        if route == NULL or not route.descriptor:
+            return NULL
+        cdef const DescriptorPlan* plan = (<Descriptor>self.unit(route.descriptor - 1)).plan
+        return self.unit(route.descriptor - 1) if plan != NULL and plan.writes == NULL else <PyObject*>NULL
 
     cdef int hear_sown_record(self) except -1 nogil:
         """It answers a request on whichever key has it. A machine with an unfold has only one."""
@@ -150,7 +202,7 @@ cdef class Topology:
         for key in range(self.turn.cells.count if part.role == SOWN_RECORD else 0):
             on_key.key, self.turn.row = key, &on_key
             for at in range(self.persistent.size() if self.turn.cells.phase_of(key) == KEY_OPEN else 0):
-                (<OperatorBind>self.unit(self.persistent[at])).hear(self.turn, &part, False)
+                (<OperatorBind>self.unit(self.persistent[at])).hear(self.turn, &part)
         self.turn.row = record
         return 0
 
@@ -176,6 +228,8 @@ cdef class Topology:
         if is_uncollected:
             self.turn.cells.add_one(self.turn.row.key, UNCOLLECTED, self.turn.offset)
         self.end_attempts(is_uncollected)
+        if same_text(self.turn.tape.name(self.turn.row), NEST_RETRY):
+            self.retry()
         cdef Route* route = self.routes.find(name_of(self.turn.row)) if self.may_close else <Route*>NULL
         if route != NULL and route.closes:
             self.close_key()

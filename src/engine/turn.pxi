@@ -14,6 +14,7 @@ cdef class Turn:
     cdef Symbols names  # the tape's, or an observer's copy
     cdef Arena arena  # for what is wound and derived
     cdef Cells cells
+    cdef Setbacks setbacks
     cdef Deadlines deadlines  # None until a knot has `expire`
     cdef LoopGuard guard
     cdef Buffer buffer
@@ -203,6 +204,8 @@ cdef class Turn:
         self.buffer = Buffer.__new__(Buffer)
         self.cells = Cells.__new__(Cells)
         self.cells.arena = tables
+        self.setbacks = Setbacks.__new__(Setbacks)
+        self.setbacks.cells = self.cells
         self.registrar = Registrar.__new__(Registrar)
         self.registrar.tape, self.registrar.arena = tape, arena
         self.units, self.faults, self.attention = [], [], <size_t>-1

@@ -6,10 +6,12 @@ cdef struct WorldClew:
     Value grade  # likewise
     double grade_number  # `grade`, parsed
     Value in_flight  # the uid of the request that awaits its answer, or absent
+    Value sent  # the deltas of the last request
     Value queue  # a chain of the deltas that no request has carried, or absent
     Cause queue_cause  # of the newest of them
     Account* queue_account  # of its wave, held while there is a queue
     int64_t projections  # requests in this episode
+    int64_t retries  # among those; they spend no budget
 
 
 @cython.internal
@@ -65,9 +67,25 @@ cdef class WorldKnot(Knot):
         return self.conclude(turn, clew, awaited)
 
     cdef inline bint has_spent_budget(self, WorldClew* clew) noexcept nogil:
-        return 0 <= self.plan.budget <= clew.projections
+        return 0 <= self.plan.budget <= clew.projections - clew.retries
 
     cdef int project(self, Turn turn, WorldClew* clew) except -1 nogil:
+        clew.sent, clew.queue = clew.queue, absent()
+        let_go(&clew.queue_account)
+        cdef Cause cause = clew.queue_cause
+        # A budget bounds the projections of an episode, so only its first can be a lap that counts.
+        turn.step(&cause, &self.step, self.plan.budget < 0 or clew.projections == 0)
+        return self.request(turn, clew, cause)
+
+    cdef int retry(self, Turn turn, WorldClew* clew) except -1 nogil:
+        """Ask again what failed. Deltas that have come since wait for the answer, as they would have."""
+        cdef Cause cause = turn.cause
+        clew.cell.flags &= ~FAILED
+        clew.retries += 1
+        turn.step(&cause, &self.step, True)
+        return self.request(turn, clew, cause)
+
+    cdef int request(self, Turn turn, WorldClew* clew, Cause cause) except -1 nogil:
         clew.projections += 1
         turn.mint_uid(self.name, clew.projections, &clew.in_flight)
         cdef size_t count = 5 + (self.plan.lane.form != ABSENT)
@@ -76,14 +94,9 @@ cdef class WorldKnot(Knot):
         members[1] = Member(UID, clew.in_flight)
         members[2] = Member(QUESTIONS, self.plan.questions)
         members[3] = Member(STATE, present_or(&clew.state, EMPTY_STRING))
-        members[4] = Member(DELTAS, clew.queue)
+        members[4] = Member(DELTAS, clew.sent)
         if count == 6:
             members[5] = Member(LANE, self.plan.lane)
-        clew.queue = absent()
-        let_go(&clew.queue_account)
-        cdef Cause cause = clew.queue_cause
-        # A budget bounds the projections of an episode, so only its first can be a lap that counts.
-        turn.step(&cause, &self.step, self.plan.budget < 0 or clew.projections == 1)
         return turn.emit(self, FACT, self.fact_types[self.plan.rule_count], object_over(members, count), cause)
 
     cdef inline bint test(self, WorldClew* clew) noexcept nogil:

@@ -161,6 +161,13 @@ cdef class Intentions:
         (head[0] if newer == NULL else newer).older[ring] = intention.older[ring]
         (head if head[0] == intention else &intention.older[ring].newer[ring])[0] = newer
 
+    cdef inline bint has_any_on(self, uint32_t key) noexcept nogil:
+        cdef Part wanted = Part(UNRELATED, key, Text(NULL, 0, 0), Text(NULL, 0, 0))
+        cdef OpenIntention* intention = self.head(BY_KEY, &wanted)[0] if self.count else NULL
+        while intention != NULL and intention.part.key != key:
+            intention = intention.newer[<int>BY_KEY]
+        return intention != NULL
+
     cdef object offsets(self, int ring, uint32_t key):
         """Of all, BY_AGE; or of one key's."""
         cdef Part wanted = Part(UNRELATED, key, Text(NULL, 0, 0), Text(NULL, 0, 0))

@@ -219,6 +219,7 @@ _DEEP_FACTS = st.builds(
     st.integers(2, 6),
     KEYS,
 )
+_RETRIES = st.builds(fact, st.just("nest.retry"), st.just({}), KEYS)
 _WINDING_UIDS = st.builds("{}#{}".format, KNOTS, st.integers(1, 2))
 _SERVICE_UIDS = st.builds("{}#1".format, BINDS)
 _STAMPS = {"knotId": KNOTS, "bindId": BINDS, "uid": _WINDING_UIDS | _SERVICE_UIDS, "emittedBy": _SERVICE_UIDS}
@@ -236,6 +237,7 @@ EMISSIONS = _weighted(
     (120, FACTS),
     (4, _DEEP_FACTS),
     (20, _FORGERIES),
+    (16, _RETRIES),
     (6, KNOT_RECORDS),
     (6, DESCRIPTOR_RECORDS),
     (1, _CLOSES),
@@ -251,7 +253,9 @@ def programmes(draw, knot_records=KNOT_RECORDS):
     return named + draw(st.lists(DESCRIPTOR_RECORDS, min_size=3, max_size=6)) + draw(st.lists(_CLOSES, max_size=1))
 
 
-_ANSWERS = st.sampled_from(["good", "good", "good", "failed", "stale", "twice", "sown", "elsewhere", "none"])
+_ANSWERS = st.sampled_from(
+    ["good", "good", "good", "failed", "failed", "doubt", "stale", "twice", "sown", "elsewhere", "none"]
+)
 
 
 def _steps(emissions):
@@ -264,7 +268,7 @@ def _steps(emissions):
 
 
 STEPS = _steps(EMISSIONS)
-HONEST_STEPS = _steps(_weighted((20, FACTS), (1, _DEEP_FACTS)))  # no seed speaks for a unit
+HONEST_STEPS = _steps(_weighted((20, FACTS), (4, _RETRIES), (1, _DEEP_FACTS)))  # no seed speaks for a unit
 _TIMED_KNOTS = _weighted((2, _expiring_gates()), (1, KNOT_RECORDS))
 TIMED_PROGRAMMES = programmes(_TIMED_KNOTS)
 

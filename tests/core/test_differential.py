@@ -95,6 +95,9 @@ def readings(log):
         yield {name: list(labels) for name, labels in columns.labels.items()}
 
 
+DOUBTS = [{"inDoubt": True}, {"reason": "no answer within 1 seconds"}]
+
+
 def answer_to(claimed, manner, grade):
     key = "elsewhere" if manner == "elsewhere" else claimed.key
     uid = claimed.data.get("uid", "none")
@@ -105,13 +108,15 @@ def answer_to(claimed, manner, grade):
         failed = fact("inference.failed", {"knotId": uid.partition("#")[0], "uid": uid}, key)
     else:
         good = fact("out", {"bindId": "op", "uid": uid, "result": {"grade": grade}}, key)
-        failed = fact("service.failed", {"bindId": "op", "uid": uid}, key)
+        failed = fact(
+            "service.failed", {"bindId": "op", "uid": uid, **(DOUBTS[grade > 0.5] if manner == "doubt" else {})}, key
+        )
     if manner == "sown":
         records = [
             {**each, "payload": {**each["payload"], "emittedBy": uid}} for each in (gate("h", "a"), bind("e", "h"))
         ]
         return [*records, fact("a", {"emittedBy": uid}, key), good]
-    return [failed] if manner == "failed" else [good] * (1 + (manner == "twice"))
+    return [failed] if manner in ("failed", "doubt") else [good] * (1 + (manner == "twice"))
 
 
 def feed(engine, staged):
@@ -156,6 +161,7 @@ def play(engine, steps):
         yield engine.log[start:].to_jsonl(), engine.batches, [(each.key, str(each)) for each in engine.faults]
         engine.faults.clear()
         yield engine.pending, engine.survey(), engine.survey(key="k", limit=1), engine.rule_counts()
+        yield engine.state_of("k"), engine.failed_keys(), engine.failed_keys("k"), engine.count_open_keys()
         unanswered = list(engine.log.correlate().unanswered)
         assert engine.unanswered() == unanswered
         assert engine.unanswered(key="k") == [offset for offset in unanswered if engine.log[offset].key == "k"]
@@ -241,6 +247,7 @@ def test_every_log_resumes_from_any_cut_and_an_observer_sees_what_the_engine_hol
     other_limit = {**assembly, "loop_limit": random.choice([0, 10**6])}
     whole = core.Engine(history=reread(core, engine.log.to_jsonl()), **other_limit)
     assert (whole.log == engine.log, whole.faults, whole.survey()) == (True, [], engine.survey())
+    assert (whole.state_of("k"), whole.count_open_keys()) == (engine.state_of("k"), engine.count_open_keys())
     if assembly["integrator"] is None and b'"pairs"' not in engine.log.to_jsonl():
         assert engine.log.survey() == engine.survey()
     cut = core.Engine(history=reread(core, engine.log[: random.randrange(len(engine.log))].to_jsonl()), **assembly)

@@ -71,7 +71,7 @@ def test_readiness_during_an_attempt_fires_once_with_the_latest_scope(core, surv
     assert scopes(engine) == [[10, 1]]
     for emission in (failed(1), a(30), failed(2)):
         engine.run([emission])
-    assert (scopes(engine), surveyed(engine).uncollected) == ([[10, 1], [20, 3]], 4)
+    assert (scopes(engine), surveyed(engine).uncollected) == ([[10, 1], [20, 3]], 3)  # op#2 replaced op#1
 
 
 def test_a_rejection_ends_an_attempt(core, surveyed):

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from ...rules.failures import RETRY
 from ...rules.records import OperatorSpec, rejection
 from ...rules.values import is_number
 from ..json.decoder import plain
 from ..json.values import measure, member, share, text_member
 from .cells import Cell, CellState, Key
 from .descriptors import Descriptor
+from .setbacks import Setback, list_setbacks, remove_setback
 from .turn import Turn
 
 
@@ -22,7 +24,6 @@ class Rendezvous(Cell):
         self.attempting = False  # it awaits the outcome of an attempt
         self.uid: str | None = None  # of that attempt, unless a gate rejected it
         self.waiting: list[int] = []  # the offsets of the readiness that came meanwhile
-        self.failures = 0  # of earlier attempts, which no knot collected
 
     def lacks(self) -> tuple[str, ...]:
         demanded = [name for name, _ in self.spec.demands if name not in self.scope]
@@ -71,7 +72,7 @@ class OperatorBind(Descriptor):
         rendezvous.attempting = self.spec.fires == "until_success"
         rendezvous.uid = f"{self.id}#{self.intentions}" if reason is None else None
 
-    def hear(self, turn: Turn, key: Key, role: str, uid: object, is_uncollected: bool) -> None:
+    def hear(self, turn: Turn, key: Key, role: str, uid: object) -> None:
         """The tuple in hand is an answer, or with no `uid` a `bind.rejected`. It may end the attempt on a key."""
         rendezvous = turn.cells.find(key, self.owner)
         if not (rendezvous and rendezvous.attempting and rendezvous.uid == uid):
@@ -79,14 +80,11 @@ class OperatorBind(Descriptor):
         if uid is None and text_member(turn.row.data, "bindId") != self.id:
             return
         waiting, rendezvous.waiting, rendezvous.attempting = rendezvous.waiting, [], False
-        if role in ("publication", "stamped"):  # which makes good the attempts that failed
+        if role in ("publication", "stamped"):
             rendezvous.fired = True
-            if rendezvous.failures:
-                turn.cells.take_off(key, ("uncollected", ""), rendezvous.failures)
             for offset in waiting:
                 turn.cells.add_one(key, ("absorbed", self.id), offset)
             return
-        rendezvous.failures += is_uncollected
         if waiting and not turn.is_skipped:
             self.fire(turn, rendezvous)
 
@@ -102,15 +100,35 @@ class OperatorBind(Descriptor):
         return turn.emit_fact(self, turn.cause, "bind.rejected", {"bindId": self.id, "reason": reason})
 
     def project(self, turn: Turn, rendezvous: Rendezvous) -> bool:
-        data: dict[str, Any] = {"bindId": self.id, "uid": f"{self.id}#{self.intentions + 1}"}
-        data |= {"instruction": self.spec.instruction, "scope": share(dict(rendezvous.scope))}
+        data = {"instruction": self.spec.instruction, "scope": share(dict(rendezvous.scope))}
         data |= ({} if self.spec.schema is None else {"schema": self.spec.schema}) | {"emit": self.spec.emit}
-        is_emitted = turn.emit_fact(self, turn.cause, "service.request", data)
-        self.intentions += is_emitted
-        return is_emitted
+        setbacks = list_setbacks(turn.cells, turn.row.key) if self.spec.fires == "until_success" else []
+        return self.request(turn, data, next((each for each in setbacks if each.bind_id == self.id), None))
+
+    def retry(self, turn: Turn, setback: Setback) -> None:
+        """Ask for the same again. Under `until_success` that is the next attempt, so none may be under way."""
+        rendezvous = self.find_cell(turn) if self.spec.fires == "until_success" else None
+        if rendezvous and rendezvous.attempting and rendezvous.uid is not None:
+            return
+        names = [name for name in ("instruction", "scope", "schema", "emit") if name in setback.request]
+        is_emitted = self.request(turn, {name: setback.request[name] for name in names}, setback)
+        if is_emitted and rendezvous and rendezvous.repeating and not rendezvous.fired:
+            rendezvous.attempting, rendezvous.uid = True, f"{self.id}#{self.intentions}"
+
+    def request(self, turn: Turn, data: dict[str, Any], setback: Setback | None) -> bool:
+        """Project an intention, which takes the place of the `setback`."""
+        data = {"bindId": self.id, "uid": f"{self.id}#{self.intentions + 1}", **data}
+        if not turn.emit_fact(self, turn.cause, "service.request", data | (setback.heritage() if setback else {})):
+            return False
+        self.intentions += 1
+        if setback:
+            remove_setback(turn.cells, turn.row.key, setback)
+        return True
 
     def refuse(self, turn: Turn, reason: str, too_deep: bool) -> None:
         """Unbind the largest or deepest part of the scope, and keep the rest."""
+        if turn.row.fact_type == RETRY:
+            return turn.fail(self, reason)
         rendezvous = self.find_cell(turn)
         names = [*{knot: name for name, knot in reversed(self.spec.demands)}.items()]
         names += [] if self.spec.on is None else [(self.spec.on, self.spec.on_as)]

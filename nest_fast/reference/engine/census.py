@@ -12,6 +12,7 @@ class Census:
         self.length = tape.base  # it describes the log up to here
         self.intentions = Intentions()
         self.answered: int | None = None  # the intention that the last tuple answered
+        self.failed: dict[int, int] = {}  # the request of each `service.failed`, until the topology takes it
         self._tape = tape
         self._types: Counter[str] = Counter()
         self._keys: set[str] = set()  # the first two
@@ -24,6 +25,8 @@ class Census:
             if row.key is not None and len(self._keys) < 2:
                 self._keys.add(row.key)
             self.answered = self.intentions.enter(self.length, row)
+            if self.answered is not None and row.fact_type == "service.failed":
+                self.failed[self.length] = self.answered
             self.length += 1
 
     def counters(self) -> Counters:

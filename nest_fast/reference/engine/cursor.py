@@ -29,7 +29,7 @@ class Cursor:
     def __init__(self, topology: Topology, processors: Sequence[ProcessorLike], claims: Collection[str]) -> None:
         self._topology, self._tape, self._turn = topology, topology.tape, topology.turn
         self.batches: list[tuple[int, int]] | None = None
-        self._census = Census(self._tape)
+        self._census = topology.census = Census(self._tape)
         self._deadlines = self._topology.deadlines
         self._processors: list[Callable[[WaveTuple], Any]] = [getattr(each, "apply", each) for each in processors]  # type: ignore[arg-type]
         self._stations = ProcessorStations(len(self._processors))

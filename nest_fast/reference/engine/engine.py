@@ -7,7 +7,7 @@ from functools import wraps
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from ...core_types import Counters, RuleCounts, Survey
+from ...core_types import Counters, KeyState, RuleCounts, Survey
 from ...errors import Defect
 from ...limits import DEFAULT_LOOP_LIMIT
 from ...rules import defects
@@ -23,6 +23,7 @@ from .counts import counts_of
 from .cursor import Cursor
 from .plans import Programme
 from .seeds import Seeds, need_times, new_goals
+from .status import count_open_keys, failed_keys, state_of_key
 from .survey import survey_of
 from .topology import Topology
 from .turn import Turn
@@ -198,6 +199,18 @@ class Engine(Cursor):
     @_alone
     def survey(self, *, key: str | EllipsisType | None = ..., limit: int | None = None) -> Survey:
         return survey_of(self._topology, key, limit)
+
+    @_alone
+    def state_of(self, key: str | None) -> KeyState:
+        return state_of_key(self._topology, self._census, key)
+
+    @_alone
+    def failed_keys(self, key: str | EllipsisType | None = ...) -> list[str | None]:
+        return failed_keys(self._topology, list(self._turn.cells.by_key) if isinstance(key, EllipsisType) else [key])
+
+    @_alone
+    def count_open_keys(self) -> int:
+        return count_open_keys(self._topology, self._census)
 
     def unanswered(self, *, key: str | EllipsisType | None = ...) -> list[int]:
         return self._census_at(self._tape.length).intentions.offsets(key)

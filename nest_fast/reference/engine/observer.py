@@ -12,6 +12,7 @@ from ...rules.faults import unit_of
 from ..json.values import text_member
 from ..log.tape import Row, Tape
 from .cells import Cell, CellState
+from .census import Census
 from .descriptors import Descriptor
 from .guard import Cause, seed_cause
 from .knots import Knot, Winding
@@ -49,10 +50,14 @@ class FollowedKnot(WorldKnot):
     def note_request(self, turn: Turn) -> None:
         if self.is_own(turn.row, "inference.request") and (uid := text_member(turn.row.data, "uid")) is not None:
             clew = self.hold_cell(turn)
+            clew.retries += clew.failed
             clew.in_flight, clew.failed = uid, False
             clew.projections += 1
 
     def wind(self, turn: Turn, clew: WorldClew, winding: Winding) -> None:
+        pass
+
+    def retry(self, turn: Turn, clew: WorldClew) -> None:
         pass
 
     def conclude(self, turn: Turn, clew: WorldClew, on_own_answer: bool) -> None:
@@ -111,6 +116,7 @@ class Observer(Topology):
 
 def replayed(tape: Tape) -> Observer:
     rows, observer = tape.items(), Observer(tape)
+    observer.census = Census(tape)
     for offset, row in rows:
         observer.observe(offset, row)
     observer.finish_closing()

@@ -8,6 +8,7 @@ from math import inf
 from ...limits import BATCH_FACTOR, FREE_SHARE
 from ...rules import defects
 from ...rules.envelope import FACT, fact
+from ...rules.failures import RETRY
 from ...rules.times import CLOCK
 from ..ingest.feed import Feed
 from ..log.tape import Row
@@ -17,8 +18,8 @@ from .turn import Turn
 
 
 def lacks_time(row: Row) -> bool:
-    """Whether it is an input with none. An answer that has none takes its key's."""
-    if row.at is not None or row.kind != FACT:
+    """Whether it is an input with none. An answer or a retry that has none takes its key's."""
+    if row.at is not None or row.kind != FACT or row.fact_type == RETRY:
         return False
     has_owner = "bindId" in row.data or "knotId" in row.data
     return not (has_owner and "uid" in row.data) and "emittedBy" not in row.data

@@ -7,6 +7,7 @@ from ...core_types import OpenState, Survey
 from ...rules.indexing import checked_key
 from .binds import OperatorBind
 from .cells import KEY_TIME, Key
+from .setbacks import SETBACKS
 from .topology import Topology
 
 
@@ -25,6 +26,7 @@ def survey_of(topology: Topology, key: Key | EllipsisType, limit: int | None) ->
                 found.setdefault(state, []).append(entry)
     found.pop("uncollected", None)
     found.pop(KEY_TIME[0], None)
+    found.pop(SETBACKS[0], None)
     deadlines = [clew.deadline for clew in topology.turn.cells.expiring(key)]
     binds = [each for each in topology.descriptors.values() if isinstance(each, OperatorBind) and key is ...]
     return Survey(
@@ -34,7 +36,7 @@ def survey_of(topology: Topology, key: Key | EllipsisType, limit: int | None) ->
         absorbed=counts["absorbed"],
         dormant=[bind.id for bind in binds if not bind.woken],
         uncollected=counts["uncollected"],
-        entries=_in_order([entry for entries in found.values() for entry in _in_order(entries)[:limit]]),
+        entries=in_order([entry for entries in found.values() for entry in in_order(entries)[:limit]]),
         failed=len({entry.key for entry in found.get("failed", ())}),
         deadlines=len(deadlines),
         overdue=sum(deadline <= topology.deadlines.latest for deadline in deadlines),
@@ -45,5 +47,5 @@ def survey_of(topology: Topology, key: Key | EllipsisType, limit: int | None) ->
     )
 
 
-def _in_order(entries: list[OpenState]) -> list[OpenState]:
+def in_order(entries: list[OpenState]) -> list[OpenState]:
     return sorted(entries, key=lambda entry: (entry.since, entry.unit, entry.state, entry.reason))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ...rules import defects
 from ...rules.envelope import FACT, KNOT_DEFINED, REGISTRATIONS
+from ...rules.failures import RETRY
 from ...rules.faults import FAILED, is_failure, unit_of
 from ...rules.records import CLOSES_ID, EmitSpec, InvalidRecord, KnotSpec
 from ..json.decoder import plain
@@ -15,6 +16,7 @@ from ..log.intentions import part_played
 from ..log.tape import Tape
 from .binds import OperatorBind
 from .cells import Key
+from .census import Census
 from .deadlines import Deadlines
 from .descriptors import Descriptor, EmitDescriptor
 from .deterministic import DeterministicKnot
@@ -22,6 +24,7 @@ from .dispatch import Routes
 from .knots import Knot, PythonKnot
 from .registrar import Built, Registrar
 from .semantic import SemanticKnot
+from .setbacks import Setback, add_setback, end_setbacks, list_setbacks
 from .turn import Turn
 from .world import WorldKnot
 
@@ -43,6 +46,7 @@ class Topology:
         self._subscribers: list[Descriptor] = []  # the same, in order of the latest (ruling 12)
         self.routes = Routes()
         self.deadlines = Deadlines(turn)
+        self.census: Census | None = None  # which knows the request of a failure; without it, none is kept
         self._closing: set[Key] = set()  # no knot winds on them, but readiness up to then is still on its way
         self.refused: set[str] = set()  # the knots whose registration failed
         self._integrator = integrator
@@ -89,6 +93,9 @@ class Topology:
         role, _ = part_played(row) or (None, None)
         if role == "answer" and row.fact_type != "inference.response":
             turn.cells.add_one(row.key, ("uncollected", ""), turn.offset)
+            self._note_setback(is_uncollected=True)
+        if row.fact_type == RETRY and not turn.is_skipped:
+            self._retry()
         if role not in ("intention", "reasoning") and (role or not _is_machines_own(row.fact_type, row.data)):
             self.remark("late_answer" if role else "late", row.fact_type, "")
             turn.is_skipped = True
@@ -99,6 +106,7 @@ class Topology:
     def _close_key(self) -> None:
         self.turn.cells.closed.add(self.turn.row.key)
         self._closing.add(self.turn.row.key)
+        end_setbacks(self.turn.cells, self.turn.row.key)
         for knot in self.knots.values():
             if isinstance(knot, PythonKnot):
                 knot.drop(self.turn)
@@ -108,7 +116,7 @@ class Topology:
         while self._closing:
             key = self._closing.pop()
             for owner in list(self.turn.cells.by_key.get(key, ())):
-                if owner[0] not in ("uncollected", "failed", "late", "late_answer"):
+                if owner[0] not in ("uncollected", "failed", "late", "late_answer", "setbacks"):
                     self.turn.cells.close(key, owner)
 
     def _persistent(self) -> list[OperatorBind]:
@@ -118,18 +126,43 @@ class Topology:
     def _end_attempts(self, is_uncollected: bool) -> None:
         """Let the binds that fire until success hear of the fact in hand."""
         row = self.turn.row
+        self._note_setback(is_uncollected)
         for bind in self._persistent():
             role, uid = part_played(row) or ("rejection" if row.fact_type == "bind.rejected" else "", None)
             if role in ("answer", "publication", "stamped", "rejection"):
-                bind.hear(self.turn, row.key, role, uid, is_uncollected)
+                bind.hear(self.turn, row.key, role, uid)
                 self._drop_spoiled()
+
+    def _note_setback(self, is_uncollected: bool) -> None:
+        turn = self.turn
+        if turn.row.fact_type != "service.failed" or self.census is None:
+            return
+        self.census.reach(turn.offset + 1)
+        if (asked := self.census.failed.pop(turn.offset, None)) is not None:
+            setback = Setback.of(turn.offset, turn.row, asked, self.tape.row(asked), is_uncollected)
+            add_setback(turn.cells, turn.row.key, setback)
+
+    def _retry(self) -> None:
+        """Have the owner of each failed intention on the key in hand project a new one: knots, and then binds."""
+        turn = self.turn
+        for knot in self.knots.values() if turn.row.key not in turn.cells.closed else ():
+            if isinstance(knot, WorldKnot) and (clew := knot.find_cell(turn)) and clew.failed:
+                knot.retry(turn, clew)
+                self._drop_spoiled()
+        for setback in list_setbacks(turn.cells, turn.row.key):
+            if not setback.is_final and (bind := self.owner_of(setback)):
+                bind.retry(turn, setback)
+
+    def owner_of(self, setback: Setback) -> OperatorBind | None:
+        bind = None if setback.bind_id is None else self.descriptors.get(setback.bind_id)
+        return bind if isinstance(bind, OperatorBind) else None
 
     def _hear_sown_record(self) -> None:
         """It answers a request on whichever key has it. A machine with an unfold has only one."""
         for bind in self._persistent():
             if part := part_played(self.turn.row):
                 for key in self.turn.cells.by_key.keys() - self.turn.cells.closed:
-                    bind.hear(self.turn, key, *part, is_uncollected=False)
+                    bind.hear(self.turn, key, *part)
 
     def _drop_spoiled(self) -> None:
         while self.turn.spoiled:
@@ -146,6 +179,8 @@ class Topology:
         if is_uncollected := turn.row.fact_type == "service.failed" and not collected:
             turn.cells.add_one(turn.row.key, ("uncollected", ""), turn.offset)
         self._end_attempts(is_uncollected)
+        if turn.row.fact_type == RETRY:
+            self._retry()
         closer = self.descriptors.get(CLOSES_ID)
         if isinstance(closer, EmitDescriptor) and turn.row.fact_type in closer.spec.closes:
             self._close_key()

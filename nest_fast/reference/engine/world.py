@@ -7,7 +7,7 @@ from ...rules.values import is_number
 from ..json.values import member, share, text_member
 from ..log.tape import Row
 from .cells import CellState
-from .guard import seed_cause
+from .guard import Cause, seed_cause
 from .knots import Clew, Knot, Winding
 from .semantic import delta, meets_threshold
 from .turn import Turn
@@ -21,12 +21,14 @@ class WorldClew(Clew):
         self.queue: list[str] = []
         self.queue_cause = seed_cause()  # of the delta that was queued last
         self.in_flight: str | None = None
+        self.sent: list[str] = []  # the deltas of the last request
         self.failed = False
         self.projections = 0
+        self.retries = 0  # among the projections; they spend no budget
 
     @property
     def budget_spent(self) -> bool:
-        return self.spec.budget is not None and self.projections >= self.spec.budget
+        return self.spec.budget is not None and self.projections - self.retries >= self.spec.budget
 
     def awaits(self, answer: Row) -> bool:
         return self.in_flight is not None and text_member(answer.data, "uid") == self.in_flight
@@ -78,13 +80,22 @@ class WorldKnot(Knot):
         self.conclude(turn, clew, awaited)
 
     def project(self, turn: Turn, clew: WorldClew) -> None:
+        clew.sent, clew.queue = clew.queue, []
+        # A budget bounds the projections of an episode, so only its first can be a lap that counts.
+        cause = turn.step(clew.queue_cause, self.actor, charged=self.spec.budget is None or clew.projections == 0)
+        self.request(turn, clew, cause)
+
+    def retry(self, turn: Turn, clew: WorldClew) -> None:
+        """Ask again what failed. Deltas that have come since wait for the answer, as they would have."""
+        clew.failed = False
+        clew.retries += 1
+        self.request(turn, clew, turn.step(turn.cause, self.actor))
+
+    def request(self, turn: Turn, clew: WorldClew, cause: Cause) -> None:
         clew.projections += 1
         clew.in_flight = f"{self.id}#{clew.projections}"
         data = {"knotId": self.id, "uid": clew.in_flight, "questions": self.spec.questions, "state": clew.state}
-        data |= {"deltas": clew.queue} | ({} if self.spec.lane is None else {"lane": self.spec.lane})
-        clew.queue = []
-        # A budget bounds the projections of an episode, so only its first can be a lap that counts.
-        cause = turn.step(clew.queue_cause, self.actor, charged=self.spec.budget is None or clew.projections == 1)
+        data |= {"deltas": clew.sent} | ({} if self.spec.lane is None else {"lane": self.spec.lane})
         turn.emit_fact(self, cause, "inference.request", data)
 
     def conclude(self, turn: Turn, clew: WorldClew, on_own_answer: bool) -> None:
