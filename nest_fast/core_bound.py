@@ -118,6 +118,8 @@ class CoreBound:
         results_out: ResultsOut | None = None,
         results_new: bool = False,
         sync: bool = True,
+        segments: bool = False,
+        segment_bytes: int | None = None,
         unanswered: Unanswered | None = None,
         loop_limit: int = DEFAULT_LOOP_LIMIT,
         progress: Progress | None = None,
@@ -133,7 +135,9 @@ class CoreBound:
         from .authoring.pipeline import Pipeline
         from .batch.coordinator import run_batch
         from .batch.job import Job
+        from .store.sinks import check_segment_bytes
 
+        check_segment_bytes(segment_bytes)
         if not isinstance(pipeline, Pipeline):
             raise TypeError(f"expected what load_pipeline returns, not {type(pipeline).__name__}")
         job = Job(
@@ -145,6 +149,8 @@ class CoreBound:
             integrator=integrator,
             loop_limit=loop_limit,
             sync=sync,
+            segments=segments or segment_bytes is not None,
+            segment_bytes=segment_bytes,
             results=sorted({results} if isinstance(results, str) else set(results)),
             results_new=results_new,
             unanswered=unanswered,

@@ -135,6 +135,9 @@ class LogView(Rows[WaveTuple], Protocol):
     def columns(self, *names: str) -> Columns:
         """The named columns, or all. Key codes hold across a log; others follow first appearance here."""
 
+    def latest_fact(self) -> WaveTuple | None:
+        """The first to have the latest time; None if no fact has a time."""
+
     def tabulator(self, shape: Shape) -> Tabulator: ...
     def to_arrow(self) -> pa.Table:
         """A PyArrow table with `key`, `offset`, `at` if there is one, and the leaves of `data`."""

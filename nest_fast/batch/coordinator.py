@@ -191,6 +191,8 @@ class _Call:
         job, report = self._job, note.report
         if report is None or report.failed or not self._folder.is_as_noted(report):
             return False
+        if job.segments and not all((self._folder.path / name).is_dir() for name in report.logs):
+            return False
         if job.unanswered != "keep" and report.summary.unanswered:
             return False
         asked = job.results, round_ if job.results_new else None

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from ..errors import UsageError
 from ..io.files import replacing, write_all
 from ..io.locks import close_locked, open_locked
+from ..io.segments import stored_bytes
 from .report import ShardReport
 
 FORMAT = "nest-fast batch 2"
@@ -131,7 +132,7 @@ class BatchFolder(NamedTuple):
 
     def is_as_noted(self, report: ShardReport) -> bool:
         try:
-            return all((self.path / name).stat().st_size == size for name, (size, _) in report.logs.items())
+            return all(stored_bytes(self.path / name) == size for name, (size, _) in report.logs.items())
         except FileNotFoundError:
             return False
 

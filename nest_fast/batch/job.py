@@ -24,6 +24,8 @@ class Job(NamedTuple):
     integrator: Integrator | None
     loop_limit: int
     sync: bool
+    segments: bool
+    segment_bytes: int | None
     results: list[str]  # fact types to write beside the logs
     results_new: bool  # only those that no earlier batch has delivered
     unanswered: Unanswered | None

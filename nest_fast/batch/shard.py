@@ -5,7 +5,6 @@ A cluster may run it again at any time: after it has ended, while it runs, or af
 
 from __future__ import annotations
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -17,6 +16,7 @@ from ..core_types import LineFormat
 from ..errors import Defect, NestError
 from ..io.own_inputs import own_inputs
 from ..io.reading import read_facts, read_log
+from ..io.segments import stored_bytes
 from ..io.writing import write_lines
 from ..readings.summary import combine, summarize_live
 from ..store.files import Files
@@ -62,7 +62,7 @@ def run_shard(job: Job, folder: BatchFolder, order: Order) -> ShardReport:
         if job.per_key and set(histories) != set(note.names):  # so that no log is forgotten after a crash
             folder.write_note(order.shard, note._replace(names=list(histories), report=None))
         finished = note.report.logs if note.report else {}
-        sizes = {name: path.stat().st_size for name in histories if (path := folder.path / name).exists()}
+        sizes = {name: stored_bytes(path) for name in histories if (path := folder.path / name).exists()}
         report = _run_all(job, folder, order, histories, adopts=order.may_lack_records and not note.pieces)
         report.resumed.extend(name for name, size in sizes.items() if name not in finished or finished[name][0] != size)
         pieces = note.pieces if report.failed else sorted({*note.pieces, *(piece.id for piece, _ in order.pieces)})
@@ -114,7 +114,7 @@ def _run_all(job: Job, folder: BatchFolder, order: Order, histories: dict[str, _
             except (NestError, OSError, SystemExit) as error:  # a hosted function may call sys.exit
                 report.failed[name] = reason_of(error)
                 continue
-            report.logs[name] = (os.path.getsize(path), since)
+            report.logs[name] = (stored_bytes(path), since)
             summaries.append(summarize_live(machine.engine))
             report.rule_counts.update(machine.engine.rule_counts())
             sync_seconds += machine.store.sync_seconds if machine.store else 0
@@ -137,9 +137,11 @@ def _run(
         integrator=job.integrator,
         loop_limit=job.loop_limit,
         sync=job.sync,
+        segments=job.segments,
+        segment_bytes=job.segment_bytes,
     )
-    record = Files.of(path).sources
-    with machine, Journal(record, like=str(path), fresh=not machine.recovery, sync=job.sync) as journal:
+    files = Files.of(path)
+    with machine, Journal(files.sources, like=files.anchor, fresh=not machine.recovery, sync=job.sync) as journal:
         receipts = Receipts(journal, machine, round_)
         lost = bool(receipts.unrecorded) and not receipts.is_recorded and not adopts
         pieces = [piece._replace(inherited=True) for piece in history.pieces] if lost else history.pieces

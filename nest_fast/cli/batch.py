@@ -101,6 +101,8 @@ def execute(args: argparse.Namespace) -> int:
                 results_out=_results_out(args.results_out),
                 results_new=args.results_new,
                 sync=not args.no_sync,
+                segments=args.segments,
+                segment_bytes=args.segment_bytes,
                 unanswered=args.unanswered,
                 loop_limit=args.loop_limit,
                 progress=progress,

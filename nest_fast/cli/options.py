@@ -113,6 +113,8 @@ def add_results(group: Any, what: str, where: str) -> None:
     group.add_argument(
         "--no-sync", action="store_true", help="do not wait for the disk; a power cut may repeat effects"
     )
+    group.add_argument("--segments", action="store_true", help="keep a log as a folder of compressed segments")
+    group.add_argument("--segment-bytes", metavar="N", type=positive, help="the same, with N bytes of lines in each")
 
 
 def add_assembly(parser: argparse.ArgumentParser) -> None:

@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING
 from ..errors import LogExistsError, UsageError
 from ..io.files import is_device
 from ..io.results import PLAIN_LINES, check_name, write_results
+from ..io.segments import stored_bytes
 from ..io.writing import write_lines
-from ..store.files import Files, remove_log
+from ..store.files import COMPANIONS, Files, remove_log
 
 if TYPE_CHECKING:
     from ..protocol import Log, LogView
@@ -38,13 +39,14 @@ class Outputs:
         if args.resume and not self.store:
             args.parser.error("--resume carries on the log file that --out names")
         outputs = {"the log": self._log, "the results": self._results, "the rejects": args.rejects}
-        if self.store:
+        if (args.segments or args.segment_bytes) and not self.store:
+            args.parser.error("--segments needs --out, to name their folder")
+        if self.store and files_of_store(args, self.store).segmented:
+            _check_segment_folder(args, self.store, [self._results, args.rejects])
+            del outputs["the log"]
+        elif self.store:
             files = Files.of(self.store)
-            outputs |= {
-                "its sidecar": files.sidecar,
-                "its record of sources": files.sources,
-                "its notes": files.batches,
-            }
+            outputs |= {"its sidecar": files.sidecar, **{f"its {name}": files.beside(name) for name in COMPANIONS}}
         check_outputs(args, outputs)
         if self.store and check_name(self.store) != PLAIN_LINES:
             raise UsageError(f"{self.store}: a log is JSON Lines, not compressed; --results-out takes other forms")
@@ -67,6 +69,12 @@ class Outputs:
             write_views([new_results(log, path) if new_results else log.select(fact_type=self._types)], path)
 
 
+def files_of_store(args: argparse.Namespace, store: str) -> Files:
+    """As they will be, once a file has been converted."""
+    files = Files.of(store)
+    return files._replace(segmented=True) if args.segments or args.segment_bytes else files
+
+
 def write_views(views: Iterable[LogView], path: str) -> None:
     descriptor = _descriptor_of(path)
     if descriptor is None:
@@ -81,7 +89,7 @@ def is_file(path: str) -> bool:
 
 
 def refuse_to_replace(path: str | None, remedy: str) -> None:
-    if path and is_file(path) and os.path.exists(path) and os.path.getsize(path):
+    if path and is_file(path) and os.path.exists(path) and stored_bytes(path):
         raise LogExistsError(path, remedy)
 
 
@@ -109,6 +117,15 @@ def check_outputs(
         for number, stream in _STREAMS.items():
             if place is not None and descriptor is None and place == _place(number):
                 raise UsageError(f"{path} is where {stream} goes, so it cannot hold {role} too")
+
+
+def _check_segment_folder(args: argparse.Namespace, store: str, outputs: Iterable[str | None]) -> None:
+    folder = os.path.realpath(store)
+    if not os.path.isdir(folder):
+        _check_folder(store, None)
+    for path in filter(None, (*outputs, *_inputs_of(args))):
+        if path != "-" and os.path.commonpath([folder, os.path.realpath(path)]) == folder:
+            raise UsageError(f"{store} is to hold the log's segments, so {path} cannot be an input or an output")
 
 
 def _inputs_of(args: argparse.Namespace) -> Iterable[str]:

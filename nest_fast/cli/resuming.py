@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING
 from ..readings.wording import counted
 from ..runtime.single_key import keys_served, refuse_second_key
 from ..store.deliveries import Deliveries
-from ..store.files import Files
 from ..store.fingerprints import fingerprints_of
 from ..store.journal import Journal
 from ..store.receipts import Receipts, Values
 from ..store.sources import Admitted, KnownSources, sources_in
 from .notices import say_passed_over, say_previous, say_unfinished_sources
-from .outputs import is_file
+from .outputs import files_of_store, is_file
 from .terminal import say
 
 if TYPE_CHECKING:
@@ -91,8 +90,8 @@ class Intake:
 
     def _open_record(self) -> None:
         if self._store:
-            path, sync = Files.of(self._store).sources, not self._args.no_sync
-            self._journal = Journal(path, like=self._store, fresh=not self._args.resume, sync=sync)
+            files, sync = files_of_store(self._args, self._store), not self._args.no_sync
+            self._journal = Journal(files.sources, like=files.anchor, fresh=not self._args.resume, sync=sync)
         self._known = KnownSources(self._journal)
         self._deliveries = Deliveries(self._journal, self._args.results)
 

@@ -82,6 +82,8 @@ def execute(args: argparse.Namespace) -> int:
                     integrator=wiring.chosen_integrator,
                     loop_limit=args.loop_limit,
                     sync=not args.no_sync,
+                    segments=args.segments,
+                    segment_bytes=args.segment_bytes,
                 )
             report = partial(progress, "facts") if progress.wanted else None
             # Not `with machine`, which would record a refused resume as its defect.

@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--from", dest="first", type=natural, default=0, metavar="OFFSET", help="start at this offset")
     parser.add_argument("--to", dest="last", type=natural, metavar="OFFSET", help="end with this offset")
     parser.add_argument("--limit", type=natural, default=sys.maxsize, metavar="N", help="stop after N tuples")
-    parser.add_argument("-f", "--follow", action="store_true", help="wait for more at the end of the file")
+    parser.add_argument("-f", "--follow", action="store_true", help="wait for more at the end of the log")
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -44,7 +44,7 @@ def execute(args: argparse.Namespace) -> int:
         args.parser.error(f"--follow takes one log, and {len(logs.names):,} were named")
     left, on_terminal = args.limit, sys.stdout.isatty()
     for name in logs.names:
-        stream = LogStream(args.core, name, choose, offsets)
+        stream = LogStream(args.core, logs.stored(name) or name, choose, offsets, args.key)
         for lines in stream.follow() if args.follow else stream.read():
             del lines[left:]
             if lines:

@@ -68,6 +68,13 @@ def parts_of_log(source: Source) -> tuple[int, Iterable[Blocks]]:
     return min(starts, default=0), (open_segment(path, start, Blocks) for start in starts)
 
 
+def stored_bytes(path: str | os.PathLike[str]) -> int:
+    """What the lines of a file, or of a folder of segments, take on disk."""
+    if not os.path.isdir(path := os.fspath(path)):
+        return os.path.getsize(path)
+    return sum(open_segment(path, start, os.path.getsize) for start in segment_starts(path))
+
+
 def finish_conversion(path: str) -> None:
     """If a log's file is gone, a folder that was made of it takes its name. Another process may be quicker."""
     if not os.path.exists(path) and os.path.exists(plain_path((path := os.path.realpath(path)) + CONVERTING, 0)):

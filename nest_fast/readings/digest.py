@@ -88,7 +88,7 @@ class Digest(NamedTuple):
 
 def digest(log: Named, *, key: str | EllipsisType | None = ..., limit: int | None = DIGEST_KEYS) -> Digest:
     """Totals over some logs, or over one key, and the lanes of up to `limit` keys."""
-    logs, keys, summaries, chosen = Logs.of(log), 0, {}, []
+    logs, keys, summaries, chosen = Logs.of(log, key), 0, {}, []
     facts: Counter[str] = Counter()
     readiness: Counter[str] = Counter()
     expired: Counter[str] = Counter()
@@ -98,7 +98,7 @@ def digest(log: Named, *, key: str | EllipsisType | None = ..., limit: int | Non
         standing = standing_of(each, label, key, limit, pairs=True)
         topology, intentions = read_topology(each), Exchanges(standing.correlation)
         reader = LaneReader(partial(logs.open, label), label, topology, intentions, standing.groups, each.stop)
-        summaries[label] = summary_of(standing, limit, EXAMPLES)
+        summaries[label] = summary_of(standing, limit, EXAMPLES, logs.start_of(label))
         found, counted = both(
             standing.tuples, partial(_candidates, standing, limit), partial(_outcomes, standing, topology, intentions)
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core_types import NO_TIME
 from ..io.results import ColumnType, write_records
+from .opening import Logs
 from .scanning import joined, scan
 from .summary import Standing, Summary, mention_of, merge, standing_of, summary_of
 from .vocabulary import SERVICE_REQUEST, member
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from types import EllipsisType
 
     from ..protocol import Log
-    from .opening import Logs
 
 COLUMNS: dict[str, ColumnType] = {
     "state": "text",
@@ -40,9 +40,9 @@ def write_open_work(
     summaries = {}
 
     def rows() -> Iterator[dict[str, Any]]:
-        for name, (label, log) in zip(logs.names, logs, strict=True):
+        for name, (label, log) in zip(logs.names, Logs.of(logs, key), strict=True):
             standing = standing_of(log, label, key, limit, holdings=True)
-            summaries[label] = summary_of(standing, limit, examples)
+            summaries[label] = summary_of(standing, limit, examples, logs.start_of(label))
             yield from _rows(standing, name)
 
     write_records(rows(), COLUMNS, path)

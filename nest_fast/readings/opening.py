@@ -8,9 +8,16 @@ from typing import TYPE_CHECKING, TypeAlias, cast
 
 from ..errors import UsageError
 from ..io.reading import read_log
+from ..io.segments import is_segment_folder
+from ..rules.indexing import checked_key
+from ..store.excerpts import excerpt_of_key, with_earlier_records
+from ..store.stored import StoredLog, stored_at
+from ..store.whole import WholeLog
 from .wording import counted, key_label
 
 if TYPE_CHECKING:
+    from types import EllipsisType
+
     from ..core_types import LineFault
     from ..protocol import Core, Log, StrPath
 
@@ -25,6 +32,8 @@ class Logs:
     def __init__(self, named: Named, core: Core | None = None, notify: Callable[[str], object] = len) -> None:
         """`core` reads the files, and `notify` is told of whatever is left out of them."""
         self._core, self._notify = core, notify
+        self._key: str | EllipsisType | None = ...
+        self._starts: dict[str, int] = {}
         self._held: tuple[str, Log] | None = None
         self._noted: set[str] = set()
         self._folders: set[str] = set()
@@ -47,8 +56,12 @@ class Logs:
         self.names = list(self._given)
 
     @classmethod
-    def of(cls, named: Named, core: Core | None = None) -> Logs:
-        return named if isinstance(named, Logs) else cls(named, core)
+    def of(cls, named: Named, key: str | EllipsisType | None = ...) -> Logs:
+        """For a reading of one key, a log that is on disk is opened as just what that needs."""
+        logs = named if isinstance(named, Logs) else cls(named)
+        if key != logs._key:
+            logs._key, logs._held = key if key is ... else checked_key(key), None
+        return logs
 
     def __iter__(self) -> Iterator[tuple[str | None, Log]]:
         """Each log, after its label."""
@@ -61,13 +74,41 @@ class Logs:
     def open(self, name: str | None, faults: list[LineFault] | None = None) -> Log:
         """A log by its name or its label. Given `faults`, each bad line is added to it and passed over."""
         name = self.names[0] if name is None else name
-        if (given := self._given[name]) is not None:
+        given = self._given[name]
+        if given is not None and not isinstance(given, WholeLog):
+            self._starts[name] = given.start
             return given
         if self._held is None or self._held[0] != name:
             self._held = None
-            self._held = name, read_log(cast("Core", self._core), name, faults=faults)
+            self._held = name, self._read(name, given, faults)
             self.note_torn_tail(name, self._held[1].torn_tail)
         return self._held[1]
+
+    def start_of(self, name: str | None) -> int:
+        """Of a log that has been opened, the offset before which it was archived."""
+        return self._starts.get(self.names[0] if name is None else name, 0)
+
+    def stored(self, name: str) -> StoredLog | None:
+        """A named log, if it can be read anywhere."""
+        stored = stored_at(cast("Core", self._core), name)
+        if stored is not None:
+            self._note_start(name, stored.start)
+        return stored
+
+    def _read(self, name: str, whole: WholeLog | None, faults: list[LineFault] | None) -> Log:
+        stored, later = (self.stored(name), None) if whole is None else whole.parts()
+        if stored is not None and whole is not None:
+            self._note_start(name, stored.start)
+        if stored is not None and self._key is not ...:
+            return excerpt_of_key(stored, self._key, later)
+        if stored is not None and stored.start and faults is None:
+            return with_earlier_records(stored, later)
+        return read_log(cast("Core", self._core), name, faults=faults) if whole is None else whole.loaded()
+
+    def _note_start(self, name: str, start: int) -> None:
+        if start != self._starts.get(name, 0):
+            self._starts[name] = start
+            self._notify(f"{name}: only the tuples from offset {start:,} on are read; earlier ones were archived")
 
     def would_change(self, path: str) -> bool:
         """Whether a file written at `path` would replace one of these logs, or join them in a folder."""
@@ -82,10 +123,12 @@ class Logs:
             self._notify(f"{name}: left out an incomplete last line of {size}, cut by a crash or still being written")
 
     def _paths(self, path: str) -> list[str]:
-        """A file is a log. A folder stands for the logs in it, as a batch or a session for each key leaves them."""
+        """A file or a folder of segments is a log. Another folder stands for the logs in it, such as a batch's."""
         if path == "-" or not os.path.isdir(path):
             return [path]
         self._folders.add(os.path.realpath(path))
+        if is_segment_folder(path):
+            return [path]
         names = sorted(name for name in os.listdir(path) if name.endswith(LOG_SUFFIXES) and not name.startswith("."))
         if not names:
             raise UsageError(f"{path} is a folder with no log in it (no file named *.jsonl)")

@@ -5,9 +5,11 @@ Every `nest-fast run` ends here, so NumPy is imported only where facts have to b
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core_types import Correlation, OpenGroup, OpenState, Survey
@@ -108,6 +110,7 @@ class Summary(NamedTuple):
     late_answers: int = 0  # answers that did
     groups: Sequence[Group] = ()  # the largest first
     logs: Mapping[str, Summary] | None = None  # the summary of each, where several are read
+    start: int = 0  # the first offset that was read, where earlier tuples have been archived
 
     @property
     def unfinished(self) -> bool:
@@ -140,6 +143,8 @@ class Summary(NamedTuple):
             entry["lacks"] = list(entry["lacks"])
         return {
             **{name: getattr(self, name) for name in (*COUNTERS, "unfinished", "verdict", "truncated")},
+            **({"start": self.start} if self.start else {}),
+            **({"starts": starts} if (starts := {n: s.start for n, s in (self.logs or {}).items() if s.start}) else {}),
             "dormant": list(self.dormant),
             "groups": [group._asdict() | {"examples": [e._asdict() for e in group.examples]} for group in self.groups],
             **lists,
@@ -149,6 +154,8 @@ class Summary(NamedTuple):
         """One line: the tuples, the verdict, and each counter that is not zero."""
         parts = ", ".join(self._titles().values())
         logs = f" in {len(self.logs):,} logs" if self.logs else ""
+        if self.start or any(part.start for part in (self.logs or {}).values()):
+            logs += f" from offset {self.start:,}" if self.start else " since they were archived"
         return f"{counted(self.tuples, 'tuple')}{logs}, {self.verdict}{': ' if parts else ''}{parts}"
 
     def lines(self, most_groups: int | None = 5) -> Iterator[str]:
@@ -236,8 +243,9 @@ def summarize(
     examples: int | None = EXAMPLES,
 ) -> Summary:
     """Count, group and list what some logs leave open, on every key or on one. `limit` is for each log's lists."""
-    standings = (standing_of(each, label, key, limit) for label, each in Logs.of(log))
-    return merge({standing.label: summary_of(standing, limit, examples) for standing in standings}, examples)
+    logs = Logs.of(log, key)
+    standings = (standing_of(each, label, key, limit) for label, each in logs)
+    return merge({s.label: summary_of(s, limit, examples, logs.start_of(s.label)) for s in standings}, examples)
 
 
 def standing_of(
@@ -263,9 +271,11 @@ def summarize_live(engine: Engine, *, key: str | EllipsisType | None = ..., limi
     return _listed(Standing(engine.log, None, tally, engine.survey(key=key, limit=limit), ()), limit)
 
 
-def summary_of(standing: Standing, limit: int | None, examples: int | None) -> Summary:
+def summary_of(standing: Standing, limit: int | None, examples: int | None, start: int) -> Summary:
+    """What the log has before `start` is only there to make sense of the rest, and is not counted."""
     groups = [*_state_groups(standing, examples), *_fact_groups(standing, examples)]
-    return _listed(standing, limit)._replace(groups=_merged_groups(groups, examples))
+    tuples = len(standing.tuples) - bisect_left(standing.tuples, start, key=attrgetter("offset"))
+    return _listed(standing, limit)._replace(groups=_merged_groups(groups, examples), tuples=tuples, start=start)
 
 
 def combine(summaries: Iterable[Summary]) -> Summary:

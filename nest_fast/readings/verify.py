@@ -132,7 +132,7 @@ def _possibly_keyed(log: Log, kind: str) -> Iterable[WaveTuple]:
 
 
 def _correlation_faults(log: Log, stated: Callable[[int], int], limit: int | None) -> Iterator[tuple[int, str, str]]:
-    correlation = log.correlate(limit=limit, pairs=False)
+    correlation = log.correlate(limit=None if log.start else limit, pairs=False)
 
     @cache
     def unanswered() -> dict[tuple[str | None, str | None], int]:
@@ -140,6 +140,8 @@ def _correlation_faults(log: Log, stated: Callable[[int], int], limit: int | Non
         return {_winding(each): each.offset for each in intentions if each.fact_type == INFERENCE_REQUEST}
 
     for offset, code, intention in correlation.faults:
+        if code == "no_intention" and log.start:  # it may have been archived
+            continue
         culprit = log[offset]
         if code == "malformed_response":
             yield from _refused([culprit], code)

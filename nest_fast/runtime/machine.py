@@ -48,7 +48,7 @@ class Machine:
 
     `store` is a new file that keeps the log; `sync=False` leaves syncing it to the system. With `resume`,
     a log that is there is carried on: `recovery` says what was found, and `unanswered` what becomes of it.
-    `segments` makes the store a folder of compressed files, each with `segment_bytes` of lines; a resume converts a file.
+    `segments` makes the store a folder of files with `segment_bytes` of lines each; a resume converts one file.
     If another machine has the log, `wait` is how many seconds to wait for it; True is for ever.
     `max_in_flight` bounds each instruction's asynchronous discharges: by default 256 in `feed`, and none in `settle`.
     """

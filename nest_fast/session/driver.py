@@ -28,7 +28,7 @@ from .workers import Workers, logger, not_taken
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
     from ..core_types import OpenState
-    from ..protocol import LogView
+    from ..protocol import Log
     from ..runtime.machine import Machine
 
 # The caller's future, and the log's length and the key's open state before its facts.
@@ -69,8 +69,9 @@ class Driver(Scheduler):
     def disk_failed(self) -> bool:
         return self._store is not None and self._store.failure is not None
 
-    def acknowledged(self) -> LogView:
-        return self._log[: self._syncer.acknowledged]
+    def acknowledged(self) -> tuple[Log, int]:
+        """The whole log, and the offset up to which it is stored."""
+        return self.machine.log, self._syncer.acknowledged
 
     def submit(self, facts: list[Any], key: str | None, at: int | None = None) -> asyncio.Future[Outcome]:
         """Run the facts now. The future is resolved when their key rests and its tuples are acknowledged."""

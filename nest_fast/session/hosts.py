@@ -19,7 +19,7 @@ from .workers import DISK_THREADS, Workers, logger, not_taken
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..protocol import LogView
+    from ..protocol import Log
     from ..runtime.machine import Machine
     from ..runtime.membrane import Unanswered
 
@@ -179,7 +179,7 @@ class MachinePerKey:
     async def keys_with_work(self) -> list[str | None]:
         return list({*self._slots, *await self._keys_in(self._folder.marked())})
 
-    async def last_read(self, key: str | None) -> LogView | None:
+    async def last_read(self, key: str | None) -> Log | None:
         """The key's log once the session is closed."""
         with suppress(FileNotFoundError):
             return await asyncio.to_thread(read_log, self._machine_class.core, self._folder.log_of(key))

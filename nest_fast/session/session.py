@@ -14,6 +14,7 @@ from ..errors import SubmitTimeout, UsageError
 from ..runtime.membrane import check_policy
 from ..runtime.private_loop import close_controllers, inside_a_loop
 from ..runtime.routing import unanswerable
+from ..store.sinks import check_segment_bytes
 from .alarm import Clock
 from .hosts import MachinePerKey, OneMachine
 from .inputs import check_key, checked_facts
@@ -23,7 +24,7 @@ from .workers import Workers
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
     from ..controllers.protocol import Controller
-    from ..protocol import LogView, StrPath, WaveTuple
+    from ..protocol import Log, StrPath, WaveTuple
     from ..runtime.machine import Machine
     from ..runtime.membrane import Unanswered
     from .driver import Driver
@@ -95,7 +96,9 @@ class Session:
         if "store" in options:
             raise TypeError("per_key takes no store: each key's log is in the folder")
         controllers = options["controllers"] = tuple(controllers)
-        cls.machine_class(pipeline, **options)  # a faulty assembly is refused now, and not at each key
+        check_segment_bytes(options.get("segment_bytes"))
+        assembly = {name: value for name, value in options.items() if name not in ("segments", "segment_bytes")}
+        cls.machine_class(pipeline, **assembly)  # a faulty assembly is refused now, and not at each key
         session = cls.__new__(cls)
         host = partial(MachinePerKey, cls.machine_class, os.path.abspath(folder), options, max_open, idle_seconds)
         session._assemble(pipeline, host, controllers, max_in_flight, discharge_timeout, unanswered, clock, timestamps)
@@ -205,21 +208,22 @@ class Session:
         topic, chosen = (key, ...) if isinstance(host, MachinePerKey) else (..., key)
         while True:
             news, closed = self._workers.next_news(topic), self._closed
-            log = await self._read(host, None if key is ... else key)
+            log, stop = await self._read(host, None if key is ... else key) or (None, 0)
             if log is not None:
-                async for tuple_ in _in_turns(log[offset:], chosen):
+                async for tuple_ in _in_turns(log, offset or log.start, stop, chosen):
                     yield tuple_
-                offset = max(offset, len(log))
+                offset = max(offset, stop)
             if closed:
                 return
             del log  # which would keep a closed machine's memory
             await news.wait()
 
-    async def _read(self, host: Host, key: str | None) -> LogView | None:
+    async def _read(self, host: Host, key: str | None) -> tuple[Log, int] | None:
         if isinstance(host, OneMachine):
             return host.shared.acknowledged()
         if self._closed:
-            return await host.last_read(key)
+            log = await host.last_read(key)
+            return None if log is None else (log, log.stop)
         if self._finishing or not host.holds(key):
             return None
         try:
@@ -293,12 +297,14 @@ class Session:
             self._workers.shut_down()
 
 
-async def _in_turns(tuples: LogView, key: str | EllipsisType | None) -> AsyncIterator[WaveTuple]:
+async def _in_turns(log: Log, first: int, stop: int, key: str | EllipsisType | None) -> AsyncIterator[WaveTuple]:
     """One key's tuples, or all. However long the log, this neither holds up the loop nor lists them first."""
-    for start in range(0, len(tuples), FOLLOW_WINDOW):
-        if start:
+    for start in range(first, stop, FOLLOW_WINDOW):
+        if start > first:
             await asyncio.sleep(0)
-        window = tuples[start : start + FOLLOW_WINDOW]
+        window = log[start : min(start + FOLLOW_WINDOW, stop)]
+        if len(window) < min(FOLLOW_WINDOW, stop - start):
+            raise UsageError(f"offset {start:,} has been archived: the log now starts at offset {log.start:,}")
         for count, tuple_ in enumerate(window if key is ... else window.select(key=key), 1):
             yield tuple_
             if not count % FOLLOW_SLICE:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ..io.reading import STAMPED, default_scratch
+from ..io.blocks import Blocks
+from ..io.reading import STAMPED, default_scratch, pour_log
 from ..io.writing import PART_BYTES
 from .index import COMMON, common_offsets, hash_of, stretches_with
 
 if TYPE_CHECKING:
     from ..protocol import Core, Loader, Log, LogView
     from .stored import StoredLog
+
+EARLIER_RECORDS = "records"  # the file with the registrations of the segments that were archived
 
 
 def pages_with(stored: StoredLog, keys: Collection[str | None], stop: int, *, common: bool = False) -> Iterator[Log]:
@@ -21,19 +25,41 @@ def pages_with(stored: StoredLog, keys: Collection[str | None], stop: int, *, co
 
 
 def excerpt_of_key(stored: StoredLog, key: str | None, later: Log | None = None) -> Log:
-    """All that a reading of one key needs: its tuples and the registrations. `later` is the rest of the log."""
+    """All that a reading of one key needs: its tuples, the registrations and the latest time. `later` is the tail."""
     if later is None:
         later = stored.load(stored.stop)  # little or nothing, but it shows a torn or damaged end
 
     def needed(page: Log) -> LogView:
         own, common = page.select(key=key), common_offsets(page)
+        if (latest := page.latest_fact()) is not None:
+            common.append(latest.offset)
         return page.take(sorted({*common, *(each.offset for each in own)})) if common else own
 
     loader = stored.core.Loader(STAMPED, default_scratch(), gaps=True)
+    copy_into(loader, earlier_records(stored))
     for page in pages_with(stored, [key], later.start, common=True):
         copy_into(loader, needed(page))
     copy_into(loader, needed(later))
     return loader.log(later.torn_tail)
+
+
+def with_earlier_records(stored: StoredLog, later: Log | None = None) -> Log:
+    """What is left of an archived log, after the registrations without which a reading could make nothing of it."""
+    loader = stored.core.Loader(STAMPED, default_scratch(), gaps=True)
+    copy_into(loader, earlier_records(stored))
+    for page in stored.pages(stored.start, stop := stored.stop if later is None else later.start):
+        copy_into(loader, page)
+    later = stored.load(stop) if later is None else later
+    copy_into(loader, later[:])
+    return loader.log(later.torn_tail)
+
+
+def earlier_records(stored: StoredLog) -> LogView:
+    loader = stored.core.Loader(STAMPED, gaps=True)
+    if stored.start and stored.files.segmented:
+        with suppress(FileNotFoundError):
+            pour_log(loader, Blocks(stored.files.beside(EARLIER_RECORDS)))
+    return loader.log()[: stored.start]
 
 
 def gathered(core: Core, views: Iterable[LogView]) -> Log:

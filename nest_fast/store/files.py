@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 MOST_SIDECAR_BYTES = 1 << 20  # a larger file is no sidecar of ours
 
 # What goes with a log when it is converted or overwritten, besides its sidecar.
-COMPANIONS = ("batches", "sources", "index")
+COMPANIONS = ("batches", "sources", "index", "records")
 
 
 class Files(NamedTuple):

@@ -16,6 +16,7 @@ from struct import Struct
 from typing import TYPE_CHECKING, NamedTuple
 from zlib import crc32
 
+from ..core_types import NO_TIME
 from ..errors import UsageError
 from ..io.files import write_all
 from ..io.locks import close_locked, open_locked
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from ..readings.scanning import Array
 
 FORMAT = b"nestidx1"
-HEAD = Struct(f"<8sQ{SEAL_BYTES}sIII")  # format, first offset, seal, buckets, entries and their checksum
+HEAD = Struct(f"<8sQ{SEAL_BYTES}sqQIII")  # the format, and then as in `_Run`
 CHECKSUM = Struct("<I")  # of a head, carried on from that of the head before it
 BUCKET = Struct("<III")  # its first entry, its count, and their checksum, carried on from the head's and its number
 ENTRY = Struct("<Q")  # a key's hash in the high half and a block in the low, sorted
@@ -46,6 +47,8 @@ class _Run(NamedTuple):
     position: int  # of its head
     start: int
     seal: bytes
+    latest_time: int  # of any fact so far, which decides whether a key's deadline is overdue
+    latest_offset: int
     buckets: int
     entries: int
     entries_checksum: int
@@ -113,6 +116,8 @@ def _look_up(stored: StoredLog, descriptor: int, hashes: Collection[int]) -> tup
     """The blocks, and the offset up to which they are all."""
     runs = _sound_runs(stored, descriptor)
     blocks = {block for run in runs for each in hashes for block in _blocks(descriptor, run, each)}
+    if runs and COMMON in hashes:
+        blocks.add(runs[-1].latest_offset // BLOCK_TUPLES)
     return blocks, runs[-1].stop if runs else stored.start
 
 
@@ -170,7 +175,11 @@ def _extend(stored: StoredLog, descriptor: int, runs: list[_Run], stop: int) -> 
     while (start := runs[-1].stop if runs else stored.start) < stop:
         last = min(start + RUN_TUPLES, stop)
         seal = stored.seal(last)  # before the reading, so that a change meanwhile breaks it
-        entries = _entries(stored.load_all_of(start, last))
+        log = stored.load_all_of(start, last)
+        entries, latest = _entries(log), (runs[-1].latest_time, runs[-1].latest_offset) if runs else (NO_TIME, start)
+        if (fact := log.latest_fact()) is not None and fact.at is not None:
+            latest = max(latest, (fact.at, fact.offset))
+        del log, fact
         if seal is None:
             return
         while runs and runs[-1].entries <= min(2 * len(entries), MOST_RUN_ENTRIES - len(entries)):
@@ -180,7 +189,7 @@ def _extend(stored: StoredLog, descriptor: int, runs: list[_Run], stop: int) -> 
                 raise _Damaged
             start, entries = run.start, numpy.concatenate([numpy.frombuffer(packed, "<u8"), entries])
             entries.sort(kind="stable")  # which merges two sorted halves in one pass
-        runs.append(_write_run(descriptor, runs[-1] if runs else None, start, seal, entries))
+        runs.append(_write_run(descriptor, runs[-1] if runs else None, start, seal, latest, entries))
 
 
 def _entries(log: LogView) -> Array:
@@ -195,11 +204,13 @@ def _entries(log: LogView) -> Array:
     return distinct
 
 
-def _write_run(descriptor: int, previous: _Run | None, start: int, seal: bytes, entries: Array) -> _Run:
+def _write_run(
+    descriptor: int, previous: _Run | None, start: int, seal: bytes, latest: tuple[int, int], entries: Array
+) -> _Run:
     import numpy
 
     buckets, packed = len(entries) // BUCKET_ENTRIES + 1, entries.astype("<u8", copy=False).data.cast("B")
-    members = start, seal, buckets, len(entries), crc32(packed)
+    members = start, seal, *latest, buckets, len(entries), crc32(packed)
     head = HEAD.pack(FORMAT, *members)
     run = _Run(previous.end if previous else 0, *members, crc32(head, previous.checksum if previous else 0))
     edges = numpy.searchsorted((entries >> 32) * buckets >> 32, numpy.arange(buckets + 1, dtype="<u8")).tolist()

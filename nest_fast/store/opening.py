@@ -14,14 +14,12 @@ from ..io.segments import (
     MARKER,
     is_segment_folder,
     open_marker,
-    packed_path,
-    plain_path,
-    segment_starts,
+    stored_bytes,
 )
 from .files import Files
 from .identity import find_identity, new_identity
 from .sidecar import Sidecar
-from .sinks import SEGMENT_BYTES, FileSink, SegmentSink
+from .sinks import SEGMENT_BYTES, FileSink, SegmentSink, check_segment_bytes
 from .store import Store
 
 if TYPE_CHECKING:
@@ -59,8 +57,7 @@ class Opening:
         if not isinstance(wait, (int, float)) or not wait >= 0:
             raise ValueError(f"wait must be a number of seconds, or True to wait for ever, not {wait!r}")
         self._wait = float("inf") if wait is True else wait
-        if segment_bytes is not None and (type(segment_bytes) is not int or segment_bytes < 1):
-            raise ValueError(f"segment_bytes must be a whole number of bytes, 1 or more, not {segment_bytes!r}")
+        check_segment_bytes(segment_bytes)
         self._segments, self._segment_bytes = segments or segment_bytes is not None, segment_bytes
         self.files = Files.of(path, segments=self._segments)
         if self._segments and is_device(self.files.log):
@@ -144,7 +141,7 @@ class Opening:
         if files.segmented:
             _make_folder(files.log)
             self._descriptor = open_marker(files.log, wait=self._wait)
-            return any(start or _holds_data(files.log) for start in segment_starts(files.log))
+            return stored_bytes(files.log) > 0
         self._descriptor = open_locked(files.log, flags, wait=self._wait)
         return os.fstat(self._descriptor).st_size > 0
 
@@ -186,7 +183,3 @@ def _make_folder(path: str) -> None:
         raise UsageError(f"{path} is an archive: it can be read, or put back, but not carried on")
     if names and not is_segment_folder(path):
         raise UsageError(f"{path} holds other files, and a log in segments needs a folder of its own")
-
-
-def _holds_data(folder: str) -> bool:
-    return os.path.exists(packed_path(folder, 0)) or os.path.getsize(plain_path(folder, 0)) > 0

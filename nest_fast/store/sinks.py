@@ -161,6 +161,11 @@ class SegmentSink(FileSink):
             close_locked(descriptor)
 
 
+def check_segment_bytes(size: object) -> None:
+    if size is not None and (type(size) is not int or size < 1):
+        raise ValueError(f"segment_bytes must be a whole number of bytes, 1 or more, not {size!r}")
+
+
 def _first_line(lines: memoryview) -> bytes:
     size = 1024
     while not (end := (text := bytes(lines[:size])).find(b"\n") + 1) and size < len(lines):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from zlib import crc32
 
 from ..errors import LogFormatError, UsageError
-from ..io.blocks import Blocks, Extent
+from ..io.blocks import Blocks, Extent, is_gzip
 from ..io.reading import STAMPED, default_scratch, pour_log
 from ..io.segments import open_segment, segment_starts, start_in
 from .files import Files
@@ -175,6 +175,14 @@ class StoredLog:
             return open_segment(self.files.log, start, os.stat).st_mtime_ns
         except UsageError:
             return 0  # it has just been archived
+
+
+def stored_at(core: Core, path: str) -> StoredLog | None:
+    """None for what is best read from start to end: a pipe, or a file that was compressed in one piece."""
+    is_segment = start_in(os.path.basename(path)) is not None
+    if path != "-" and (Files.of(path).segmented or (os.path.isfile(path) and (is_segment or not is_gzip(path)))):
+        return StoredLog(core, path)
+    return None
 
 
 def sealed_offset(seal: bytes) -> int:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from ..io.blocks import Blocks
 from ..io.reading import STAMPED, default_scratch, pour_log
 from ..rules.indexing import index_in, indexes_from, wanted_keys
-from .excerpts import copy_into, excerpt_of_key, gathered, pages_with
+from .excerpts import copy_into, gathered, pages_with
 from .index import BLOCK_TUPLES
 from .stored import PAGE_TUPLES, StoredLog
 
@@ -101,11 +101,15 @@ class WholeLog:
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.loaded().__arrow_c_stream__(requested_schema)
 
-    def loaded(self, key: Any = ...) -> Log:
-        """All of it as it is now, in one log of the core's; or all that a reading of one key needs."""
+    def loaded(self) -> Log:
+        """All of it as it is now, in one log of the core's."""
         tail = self._tail()
-        start = self._start(tail)
-        return self._loaded(tail, start, tail.stop) if key is ... else excerpt_of_key(self._stored, key, tail)
+        return self._loaded(tail, self._start(tail), tail.stop)
+
+    def parts(self) -> tuple[StoredLog, Log]:
+        """What is on disk, and the tail that follows it."""
+        self._stored.refresh()
+        return self._stored, self._tail()
 
     def index(self, value: object, start: int = 0, stop: int | None = None) -> int:
         items: Any = self

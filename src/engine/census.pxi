@@ -16,6 +16,8 @@ cdef class Census:
     cdef inline int reach(self, size_t length) except -1 nogil:
         cdef const Row* row
         while self.length < length:
+            if self.tape.has_gaps:
+                self.length = self.tape.offsets[self.tape.place_of(self.length)]
             row = self.tape.row(self.length)
             if kind_of(row) == FACT:
                 if name_of(row) >= self.counts.size():

@@ -140,13 +140,14 @@ cdef Observer new_observer(Tape tape):
 
 
 cdef Observer replayed(Tape tape):
-    cdef size_t offset, key, start = tape.base, length = tape.published()
+    cdef Stretch whole = tape.whole()
+    cdef size_t index, key, start = 0
     cdef Observer observer = new_observer(tape)
     observer.census = new_census(tape, observer.turn.arena)
-    while start < length:
+    while start < whole.count:
         with nogil:
-            for offset in range(start, min(start + LONG_ROWS, length)):
-                observer.observe(offset)
+            for index in range(start, min(start + LONG_ROWS, whole.count)):
+                observer.observe(offset_in(&whole, index))
         start += LONG_ROWS
         PyErr_CheckSignals()
     observer.finish_closing()

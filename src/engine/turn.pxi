@@ -60,11 +60,13 @@ cdef class Turn:
         """Before a replay, find the failures that it is to obey: each stands later than its cause."""
         cdef uint32_t name = self.names.find(NEST_FAILED[0])
         cdef const Row* row
-        cdef size_t offset
+        cdef Stretch whole = self.tape.whole()
+        cdef size_t index, offset
         if name == NO_SYMBOL:
             return 0
         self.failures = Failures(self.faults)
-        for offset in range(self.tape.base, length):
+        for index in range(min(whole.count, length - self.tape.base)):
+            offset = offset_in(&whole, index)
             row = self.tape.row(offset)
             if name_of(row) == name and kind_of(row) == FACT and not row.tag & WHOLE:
                 self.failures.expect(offset, decode(&row.value))

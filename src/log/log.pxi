@@ -8,6 +8,17 @@ cdef class LogView(Rows):
         """The named columns as NumPy arrays, or all of them."""
         return build_columns(self.tape, self.stretch(), names)
 
+    def latest_fact(self):
+        """The first to have the latest time; None if no fact has a time."""
+        cdef Stretch stretch = self.stretch()
+        cdef int64_t at, latest = NO_TIME
+        cdef size_t index, found = 0
+        for index in range(stretch.count):
+            at = time_of(self.tape.row(offset_in(&stretch, index)))
+            if at > latest:
+                latest, found = at, offset_in(&stretch, index)
+        return None if latest == NO_TIME else self.item(found)
+
     def tabulator(self, shape):
         return Tabulator(shape)
 

@@ -159,6 +159,9 @@ cdef class Tape:
 
     cdef size_t place_of(self, size_t offset) noexcept nogil:
         """How many of an excerpt's rows come before an offset."""
+        cdef size_t place = self.offsets.size() - (self.length - offset)
+        if place < self.offsets.size() and self.offsets[place] == offset:  # no gap follows it
+            return place
         return lower_bound(self.offsets.begin(), self.offsets.end(), offset) - self.offsets.begin()
 
     cdef inline bint holds(self, size_t offset) noexcept nogil:

@@ -16,7 +16,6 @@ import pytest
 
 from nest_fast.cli import notices
 from nest_fast.cli.main import main
-from nest_fast.store import store
 from tests.cli.daily import own_keys, save
 from tests.commands import FIRST_DAY, FLIGHTS, JOBS, ROOT, fact, logs, records
 
@@ -227,7 +226,7 @@ def test_a_fault_on_one_key_costs_no_other_its_results(daily):
 
 def test_a_run_that_mostly_waits_for_the_disk_says_so(cli, run, monkeypatch):
     monkeypatch.setattr(notices, "SLOW_SECONDS", 0)
-    monkeypatch.setattr(store, "sync_file", lambda _: time.sleep(0.02))
+    monkeypatch.setattr("nest_fast.store.sinks.sync_file", lambda _: time.sleep(0.02))
     save("a", own_keys(*range(20)))
     command = ("run", "jobs.yaml", "--functions", "jobs.py", "--facts", "a", "--overwrite", "--out", "run.jsonl")
     assert "--no-sync" in cli(*command).err and "--no-sync" not in cli(*command, "--no-sync").err

@@ -9,6 +9,7 @@ import pytest
 from nest_fast.errors import LogFormatError
 from nest_fast.readings.stream import LogStream
 from nest_fast.rules.envelope import fact
+from nest_fast.store.stored import StoredLog
 from tests.readings.logs import MARKUP, command, lines_of, shop, written
 
 
@@ -69,7 +70,7 @@ def test_following_waits_for_a_line_to_be_whole_and_survives_its_repair(core, tm
     lines = [line.encode() for line in lines_of([fact("x", {"n": n}) for n in range(4)]).splitlines(keepends=True)]
     path = tmp_path / "run.jsonl"
     path.write_bytes(b"\xef\xbb\xbf" + lines[0] + b'{"kind":"torn by a crash')
-    stream = LogStream(core, str(path), lambda tuples: tuples, slice(0, None))
+    stream = LogStream(core, StoredLog(core, path), lambda tuples: tuples, slice(0, None))
     offsets = (json.loads(line)["offset"] for block in stream.follow() for line in block)
     assert next(offsets) == 0
     with path.open("r+b", buffering=0) as file:

@@ -50,7 +50,7 @@ _USUAL_TILES = ("unanswered", "stalled", "open_rendezvous", "failures", "waiting
 def render_page(log: Named, digest: Digest, title: str) -> str:
     """The digest of `log` as a page that loads nothing else."""
     template, style, script = (_asset(name) for name in ("page.html", "page.css", "page.js"))
-    logs, tuples = Logs.of(log), _Tuples()
+    logs, tuples = log if isinstance(log, Logs) else Logs(log), _Tuples()
     first = logs.open(None)
     offsets = sorted(each.offset for kind in (KNOT_DEFINED, DESCRIPTOR_DEFINED) for each in first.select(kind=kind))
     registrations = tuples.listing(first.take(offsets[:MOST_REGISTRATIONS]), len(offsets), "registration", "r")

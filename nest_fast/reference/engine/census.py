@@ -19,6 +19,8 @@ class Census:
 
     def reach(self, length: int) -> None:
         while self.length < length:
+            while self._tape.has_gaps and not self._tape.holds(self.length):
+                self.length += 1
             row = self._tape.row(self.length)
             if row.fact_type is not None:
                 self._types[row.fact_type] += 1

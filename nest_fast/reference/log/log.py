@@ -42,6 +42,9 @@ class LogView(Rows[WaveTuple]):
     def columns(self, *names: str) -> Columns:
         return columns(self._tape, self._offsets, names)
 
+    def latest_fact(self) -> WaveTuple | None:
+        return max((each for each in self if each.at is not None), key=lambda each: each.at or 0, default=None)
+
     def tabulator(self, shape: Shape) -> Tabulator:
         return Tabulator(shape)
 
