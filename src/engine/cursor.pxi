@@ -106,6 +106,8 @@ cdef class Cursor:
                 if self.steps and (not self.claimed.empty() or self.turn.fault_count > self.earlier_faults):
                     return True
                 self.turn.expect(feed.key_ahead(PREFETCH_ROWS), feed.key_ahead(PREFETCH_ROWS // 2))
+                if self.turn.deadlines is not None:
+                    self.turn.deadlines.expect(feed.key_ahead(PREFETCH_ROWS // 4))
                 if not feed.take_next(self.tape.reach(self.cursor)):
                     return True
                 self.steps += 1

@@ -40,6 +40,13 @@ cdef class Deadlines:
     cdef inline KeyTime* of_key(self, uint32_t key) noexcept nogil:
         return <KeyTime*>self.cells.find(key, CLOCK)
 
+    cdef inline void expect(self, uint32_t key) noexcept nogil:
+        """Its time makes a second cell. The turn has asked for the first, which leads to it."""
+        cdef Cell* first = self.cells.of_key(key).first if key < self.cells.count else NULL
+        if first != NULL:
+            prefetch(first.next)
+            prefetch(<char*>first.next + sizeof(KeyTime))
+
     cdef inline int64_t time_on(self, uint32_t key) noexcept nogil:
         cdef KeyTime* held = self.of_key(key)
         return NO_TIME if held == NULL else held.time
