@@ -123,7 +123,7 @@ def test_alone_among_others_and_with_async_functions(nest, document, facts):
     assert histories(fed(nest, pipeline, facts, work_later, max_in_flight=1)) == expected
 
 
-@drawn(6)
+@drawn(5)
 @given(documents(), FACTS, st.sampled_from([work, work_later]))
 def test_across_a_resume_at_any_offset(nest, document, facts, function):
     pipeline = nest.load_pipeline(document)

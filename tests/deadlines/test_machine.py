@@ -5,8 +5,12 @@ from datetime import UTC, datetime
 
 import pytest
 
+import nest_fast
+from nest_fast.limits import MAX_DEPTH
 from nest_fast.rules.envelope import fact
+from tests.core.builders import nested
 from tests.deadlines.figures import DUNNED, MINUTE, at, dunning, pipeline_of, story, unpaid, waits, window
+from tests.runtime.figures import host, jobs
 
 
 async def remind_later(scope):
@@ -121,22 +125,20 @@ def test_a_settle_first_answers_the_expiry_that_a_run_left(nest):
 def test_an_input_without_a_time_is_refused_and_nothing_is_committed(nest, way, tmp_path):
     machine = dunner(nest)
     machine.feed([at(0, "order")])
-    before = machine.log.stop, machine.log.nbytes
+    before = machine.log.stop
     with pytest.raises(nest.EmissionError, match=r"emission 1 at \$\.payload\.at: .* needs a time"):
         getattr(machine, way)([at(99, "note"), fact("payment", {}, "k")])
-    assert machine.log.stop == before[0]
+    assert machine.log.stop == before
     (tmp_path / "facts.jsonl").write_text('{"kind":"domain.fact","key":"k","payload":{"factType":"note","data":{}}}\n')
     timeless = pipeline_of(
         nest, {**window("w", "note", "1m", "x"), "wind": {"collect": [{"as": "n", "match": "note"}]}}
     )
     with pytest.raises(nest.EmissionError, match="needs a time"):
         getattr(machine, way)(timeless.read_facts(tmp_path / "facts.jsonl"))
-    assert machine.log.stop == before[0]
+    assert machine.log.stop == before
 
 
 def test_without_expire_a_time_changes_nothing(nest):
-    from tests.runtime.figures import host, jobs
-
     logs = []
     for time in (None, 5):
         machine = nest.Machine(jobs(nest), controllers=host(nest))
@@ -181,9 +183,6 @@ def test_deadlines_with_no_cycle_are_never_a_runaway(nest):
 
 
 def test_an_expiry_that_is_too_deep_fails_its_key_alone(nest):
-    from nest_fast.limits import MAX_DEPTH
-    from tests.core.builders import nested
-
     machine = nest.Machine(unpaid(nest))
     machine.feed([fact("order", {"x": nested(MAX_DEPTH - 2)}, "deep", at=0), at(0, "order")])
     with pytest.raises(nest.Defect, match="nested deeper"):
@@ -202,3 +201,17 @@ def test_many_deadlines_pass_in_order_whatever_was_cancelled(nest):
         for each in machine.advance(minute * MINUTE).select(fact_type="unpaid")
     ]
     assert passed + machine.engine.overdue_keys(10**12) == sorted(starts, key=starts.get)
+
+
+def test_a_cancelled_deadline_and_a_closed_key_give_their_memory_back():
+    def growth(**more):
+        knot = waits("paid", "order", "payment", "1d", "unpaid")
+        knot["wind"] = {"collect": knot["wind"]["collect"], **more}
+        inputs = [{"id": name, "writes": name} for name in ("order", "payment")]
+        machine = nest_fast.Machine(
+            nest_fast.load_pipeline({"pipeline": "p", "inputs": inputs, "knots": [knot], "closes": ["payment"]})
+        )
+        machine.feed([at(0, fact_type, str(key)) for key in range(20_000) for fact_type in ("order", "payment")])
+        return machine.log.nbytes
+
+    assert growth(expire={"after": "1d", "writes": "unpaid"}) - growth() < 4096
