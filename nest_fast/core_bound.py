@@ -11,7 +11,9 @@ from .readings import DIGEST_KEYS, GROWTH_KEYS, SUMMARY_ENTRIES
 if TYPE_CHECKING:
     from collections.abc import Collection, Mapping
     from concurrent.futures import Executor
+    from datetime import datetime
     from types import EllipsisType
+    from typing import Literal
 
     from .authoring.pipeline import Pipeline
     from .batch.job import Controllers
@@ -121,6 +123,7 @@ class CoreBound:
         segments: bool = False,
         segment_bytes: int | None = None,
         unanswered: Unanswered | None = None,
+        until: int | datetime | Literal["end"] | None = None,
         loop_limit: int = DEFAULT_LOOP_LIMIT,
         progress: Progress | None = None,
         **fields: Any,
@@ -130,11 +133,13 @@ class CoreBound:
         The work goes to `executor`, or else to `workers` local processes. `controllers` is a list that
         pickles, or a function that makes one. If a shard fails, the others finish, and then a `BatchError`
         names it. Calling again finishes only what is missing, and `resume` adds new sources to the folder.
-        `facts` and the `fields` that describe them are as for `Pipeline.read_facts`.
+        `facts` and the `fields` that describe them are as for `Pipeline.read_facts`. Afterwards, deadlines pass up
+        to `until`, where "end" is the latest time in `facts`.
         """
         from .authoring.pipeline import Pipeline
         from .batch.coordinator import run_batch
         from .batch.job import Job
+        from .rules.times import milliseconds
         from .store.sinks import check_segment_bytes
 
         check_segment_bytes(segment_bytes)
@@ -154,6 +159,7 @@ class CoreBound:
             results=sorted({results} if isinstance(results, str) else set(results)),
             results_new=results_new,
             unanswered=unanswered,
+            until="end" if until == "end" else None if until is None else milliseconds(until),
         )
         sources = pipeline.formatted(facts, **fields)
         return run_batch(

@@ -100,6 +100,9 @@ class _Call:
             self._folder.check(manifest, self._ties)
             self._parts = cut(self._inputs)
             self._splits = self._split_parts(dict.fromkeys(range(len(self._parts)), ()))
+            times = (split.latest_time for split in self._splits if split.latest_time is not None)
+            self._latest_time = max(times, default=None)
+            self._until = self._latest_time if job.until == "end" else job.until
             if reject:
                 for each in (each for split in self._splits for each in split.rejects):
                     reject(each._replace(file=self._named(each.file)))
@@ -151,7 +154,9 @@ class _Call:
             if shard not in done:
                 self._set_results_aside(shard, notes[shard], round_)
                 given = [(piece, portions[piece.id].get(shard, [])) for piece in lacking]
-                orders.append(Order(shard, self._spool, round_, given, self._may_lack_records))
+                orders.append(
+                    Order(shard, self._spool, round_, given, self._may_lack_records, self._until, self._latest_time)
+                )
         reports = [report for _, report in sorted((done | self._run_shards(orders)).items())]
 
         self.logs = {self._folder.path / name: since for each in reports for name, (_, since) in each.logs.items()}
@@ -173,6 +178,7 @@ class _Call:
             rule_counts=sum((report.rule_counts for report in reports), Counter()),
             sources=[_source_report(source, fed) for source in self._admitted],
             unfinished_sources=known.names(known.pieces() - held),
+            latest_time=self._latest_time,
         )
 
     def _sources(self) -> list[Source]:
@@ -187,13 +193,20 @@ class _Call:
         return sources_in(fingerprints, [(each.name, count) for each, count in zip(self._inputs, counts, strict=True)])
 
     def _is_done(self, shard: int, note: Note, round_: int) -> bool:
-        """A shard with unanswered intentions is opened again, unless they are all to be kept."""
+        """A shard with unanswered intentions is opened again, unless they are all to be kept.
+
+        So is one with a deadline to pass, or to count as overdue.
+        """
         job, report = self._job, note.report
         if report is None or report.failed or not self._folder.is_as_noted(report):
             return False
         if job.segments and not all((self._folder.path / name).is_dir() for name in report.logs):
             return False
         if job.unanswered != "keep" and report.summary.unanswered:
+            return False
+        times = [time for time in (self._until, self._latest_time) if time is not None]
+        due = report.next_deadline is not None and any(report.next_deadline <= time for time in times)
+        if due or (times and report.summary.overdue):
             return False
         asked = job.results, round_ if job.results_new else None
         return not (job.results and report.logs) or (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
@@ -29,3 +29,4 @@ class Job(NamedTuple):
     results: list[str]  # fact types to write beside the logs
     results_new: bool  # only those that no earlier batch has delivered
     unanswered: Unanswered | None
+    until: int | Literal["end"] | None

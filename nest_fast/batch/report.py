@@ -30,13 +30,16 @@ class ShardReport(NamedTuple):
     fed: dict[str, int]  # facts, by the piece of a source
     rule_counts: RuleCounts
     sync_seconds: float = 0
+    next_deadline: int | None = None  # which is part of how the shard stands
 
     @classmethod
     def empty(cls) -> ShardReport:
         return cls({}, combine([]), {}, {}, [], {}, {}, Counter())
 
     def standing(self) -> ShardReport:
-        return self.empty()._replace(logs=self.logs, summary=self.summary, fact_types=self.fact_types)
+        return self.empty()._replace(
+            logs=self.logs, summary=self.summary, fact_types=self.fact_types, next_deadline=self.next_deadline
+        )
 
     def to_json(self) -> dict[str, Any]:
         pairs = {"faults": [*self.faults.items()], "rule_counts": [*self.rule_counts.items()]}
@@ -76,6 +79,7 @@ class BatchReport(NamedTuple):
     sources: list[SourceReport]
     unfinished_sources: list[str]  # that an earlier call was feeding when it stopped, and this one was not given
     previous: str | None = None  # where the last results were moved, since none were new
+    latest_time: int | None = None  # in the input, if the pipeline has deadlines; `summary.overdue` is counted at it
 
 
 class BatchError(Defect):

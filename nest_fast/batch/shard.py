@@ -43,6 +43,8 @@ class Order(NamedTuple):
     round: int  # of results
     pieces: list[tuple[Piece, list[Portion]]]  # of the sources, each with the shard's portions of it
     may_lack_records: bool  # the folder is from before logs had a record of sources
+    until: int | None  # the time up to which deadlines pass
+    latest_time: int | None  # in the whole input
 
 
 class _History(NamedTuple):
@@ -105,28 +107,38 @@ def _placed(pieces: Sequence[tuple[Piece, int]]) -> list[Piece]:
 def _run_all(job: Job, folder: BatchFolder, order: Order, histories: dict[str, _History], adopts: bool) -> ShardReport:
     report = ShardReport.empty()
     summaries, fact_types, sync_seconds = [], Counter[str](), 0.0
+    deadlines = []
     results = None  # opened by the first machine to finish: an empty file would pass for a failed shard's results
     with ExitStack() as stack:
         for name, history in histories.items():
             path = folder.path / name
             try:
-                machine, since = _run(job, path, history, order.round, adopts, report)
+                machine, since = _run(job, path, history, order, adopts, report)
             except (NestError, OSError, SystemExit) as error:  # a hosted function may call sys.exit
                 report.failed[name] = reason_of(error)
                 continue
             report.logs[name] = (stored_bytes(path), since)
             summaries.append(summarize_live(machine.engine))
+            if (deadline := machine.engine.next_deadline()) is not None:
+                deadlines.append(deadline)
+                if order.latest_time is not None:  # and not the latest on this log, which depends on the shards
+                    summaries[-1] = summaries[-1]._replace(overdue=machine.engine.count_deadlines(order.latest_time))
             report.rule_counts.update(machine.engine.rule_counts())
             sync_seconds += machine.store.sync_seconds if machine.store else 0
             fact_types.update(machine.log.count_types())
             if job.results:
                 results = results or stack.enter_context(folder.new_results(order.shard))
                 write_lines(machine.log[since:].select(fact_type=job.results), results)
-    return report._replace(summary=combine(summaries), fact_types=dict(fact_types), sync_seconds=sync_seconds)
+    return report._replace(
+        summary=combine(summaries),
+        fact_types=dict(fact_types),
+        sync_seconds=sync_seconds,
+        next_deadline=min(deadlines, default=None),
+    )
 
 
 def _run(
-    job: Job, path: Path, history: _History, round_: int, adopts: bool, report: ShardReport
+    job: Job, path: Path, history: _History, order: Order, adopts: bool, report: ShardReport
 ) -> tuple[Machine, int]:
     """The closed machine, and the offset where its results start."""
     machine = job.machine(
@@ -142,7 +154,7 @@ def _run(
     )
     files = Files.of(path)
     with machine, Journal(files.sources, like=files.anchor, fresh=not machine.recovery, sync=job.sync) as journal:
-        receipts = Receipts(journal, machine, round_)
+        receipts = Receipts(journal, machine, order.round)
         lost = bool(receipts.unrecorded) and not receipts.is_recorded and not adopts
         pieces = [piece._replace(inherited=True) for piece in history.pieces] if lost else history.pieces
         receipts.compare(pieces, fingerprints_of(machine.core, history.facts))
@@ -153,5 +165,7 @@ def _run(
             )
         for piece in pieces:
             report.fed[piece.id] = report.fed.get(piece.id, 0) + receipts.lacking(piece)
-        report.faults.update({fault.key: str(fault) for fault in receipts.feed(history.facts, job.unanswered)})
+        report.faults.update(
+            {fault.key: str(fault) for fault in receipts.feed(history.facts, job.unanswered, until=order.until)}
+        )
     return machine, receipts.since if job.results_new else 0

@@ -42,6 +42,7 @@ class Split(NamedTuple):
     skipped: dict[str, int]
     rejects: list[Reject]
     checksum: int  # of its fingerprints
+    latest_time: int | None  # if the pipeline has deadlines
 
 
 def fingerprints_path(spool: Path, part: int) -> Path:
@@ -61,10 +62,13 @@ def split_part(
     rejects: list[Reject] = []
     reject = rejects.append if job.rejects else None
     done = checksum = 0
+    latest_times = []
     for cutting in cuttings:
         stretches.append(Stretch(cutting.source, 0, {}))
         for piece in read_pieces(core, [cutting.lines], cutting.line_format, PIECE_BYTES, rejects=reject):
             skipped.update(piece.skipped)
+            if job.pipeline.has_deadlines and (latest := piece.latest_time) is not None:
+                latest_times.append(latest)
             fingerprints = core.fingerprints(piece)
             _write_at(fingerprints_path(spool, part), SIZE * done, fingerprints)
             checksum = zlib.crc32(fingerprints, checksum)
@@ -73,7 +77,7 @@ def split_part(
                     stretches.append(Stretch(cutting.source, 0, {}))
                 stretches[-1] = dealer.extended(stretches[-1], facts)
                 done += len(facts)
-    return Split(stretches, dict(skipped), rejects, checksum)
+    return Split(stretches, dict(skipped), rejects, checksum, max(latest_times, default=None))
 
 
 class _Dealer:

@@ -19,6 +19,7 @@ from .notices import (
     counted_rejects,
     load_pipeline,
     say_outcome,
+    say_overdue,
     say_passed_over,
     say_previous,
     say_rule_notes,
@@ -104,6 +105,7 @@ def execute(args: argparse.Namespace) -> int:
                 segments=args.segments,
                 segment_bytes=args.segment_bytes,
                 unanswered=args.unanswered,
+                until=options.until_of(args),
                 loop_limit=args.loop_limit,
                 progress=progress,
             )
@@ -169,4 +171,5 @@ def _say_report(report: BatchReport, pipeline: Pipeline, args: argparse.Namespac
         say_outcome(
             report.summary, report.fact_types, args.results, "the finished logs" if report.failed else "settled"
         )
+    say_overdue(report.summary.overdue, report.latest_time)
     say_unanswered(report.summary.unanswered, "--unanswered")

@@ -13,7 +13,7 @@ from ..errors import EmissionError
 from ..io.reading import read_facts
 from ..rules.messages import suggestion
 from .notices import counted_rejects, say_skipped
-from .options import formatted_sources
+from .options import formatted_sources, time_of
 from .terminal import say
 
 if TYPE_CHECKING:
@@ -29,6 +29,11 @@ class Given(NamedTuple):
     facts: Facts  # of all the sources, in the order given
     counts: list[tuple[str, int]]  # the name of each source, and how many of the facts are its
 
+    @property
+    def latest_time(self) -> int | None:
+        times = (self.facts.latest_time, *(each.at for each in self.logged_values))
+        return max((time for time in times if time is not None), default=None)
+
     def keys(self) -> Iterator[str | None]:
         return (emission["key"] for emissions in (self.values, self.facts) for emission in emissions)
 
@@ -38,6 +43,7 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
         "single facts", "--<input> VALUE gives text to an input that the pipeline declares. Repeat it for more."
     )
     group.add_argument("--key", metavar="K", help=f"their key (default: {DEFAULT_KEY})")
+    group.add_argument("--at", metavar="TIME", help="their time, which a pipeline with deadlines needs")
     shared: dict[str, Any] = {"dest": "inputs", "action": "append", "default": []}
     group.add_argument("--input", metavar="ID=TEXT", type=_text, help="the same, for any id", **shared)
     group.add_argument("--input-json", metavar="ID=JSON", type=_json, help="a number, list or object", **shared)
@@ -70,6 +76,9 @@ def values_of(args: argparse.Namespace, pipeline: Pipeline) -> list[dict[str, An
     for option in declared:
         if option in _options_of(args.parser):
             say(f"note: {option} is an option of this command; give that input as --input {option[2:]}=VALUE")
+    at = time_of(args, "at")
+    if at is not None and (args.sources or not args.inputs):
+        args.parser.error("--at is the time of --<input> values alone; the facts of a source have their own")
     seeds = []
     for name, value in args.inputs:
         if f"--{name}" not in declared:
@@ -78,7 +87,9 @@ def values_of(args: argparse.Namespace, pipeline: Pipeline) -> list[dict[str, An
                 f"{'--' + name!r} is neither an option nor an input of pipeline {pipeline.id!r} "
                 f"(it declares {', '.join(map(repr, declared)) or 'none'}){hint}"
             )
-        seeds += pipeline.facts({name: [value]}, key=DEFAULT_KEY if args.key is None else args.key)
+        seeds += pipeline.facts({name: [value]}, key=DEFAULT_KEY if args.key is None else args.key, at=at)
+    if seeds and at is None and pipeline.has_deadlines:
+        args.parser.error(f"pipeline {pipeline.id!r} has deadlines, so each fact needs a time: add --at TIME")
     return seeds
 
 

@@ -11,6 +11,7 @@ from ..authoring.hindsight import rule_notes
 from ..errors import PipelineError
 from ..io.rejects import Reject, taking
 from ..readings.wording import counted, printable
+from ..rules.times import format_time
 from .terminal import say
 
 if TYPE_CHECKING:
@@ -90,6 +91,14 @@ def say_outcome(summary: Summary, fact_types: Mapping[str, int], results: list[s
     say(f"{ending}: {summary.headline()}", *_tally(listed))
     if others := len(fact_types.keys() - listed.keys()):
         say(f"  and {counted(others, 'other fact type')}")
+
+
+def say_overdue(count: int, latest: int | None) -> None:
+    if count and latest is not None:
+        say(
+            f"{counted(count, 'deadline')} overdue at {format_time(latest)}, the latest time in the input, and not "
+            "passed, since that time may be wrong. To pass them, add --until TIME or --until end"
+        )
 
 
 def say_rule_notes(pipeline: Pipeline, counts: RuleCounts) -> None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import argparse
+from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..limits import DEFAULT_LOOP_LIMIT
 
@@ -99,6 +100,9 @@ def add_facts(parser: argparse.ArgumentParser) -> None:
         help="a CSV column that is always text; may be repeated",
     )
     group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark of CSV numbers: . or ,")
+    group.add_argument(
+        "--until", metavar="TIME", type=named, help="then pass the deadlines up to this time; end is the input's latest"
+    )
     group.add_argument("--skip-undeclared", action="store_true", help="pass over types that are not declared inputs")
     group.add_argument("--rejects", metavar="FILE", type=named, help="add bad lines to this file, and go on")
     group.add_argument(
@@ -164,6 +168,28 @@ def check_shared(args: argparse.Namespace) -> None:
         error("--key-field names one field twice")
     if [source.path for source in args.sources].count("-") > 1:
         error("standard input can be read only once")
+
+
+def time_of(args: argparse.Namespace, option: str) -> int | None:
+    """In RFC 3339, or as the sources write theirs."""
+    from ..rules.times import parse_time
+
+    if (text := getattr(args, option)) is None:
+        return None
+    for time_format in (args.time_format, None):
+        with suppress(ValueError):
+            return parse_time(text, time_format)
+    also = f", or one in the format {args.time_format!r}" if args.time_format else ""
+    parser: argparse.ArgumentParser = args.parser
+    parser.error(f"--{option} takes a time such as 2013-01-31T17:05:00Z{also}, not {text!r}")
+
+
+def until_of(args: argparse.Namespace) -> int | Literal["end"] | None:
+    if args.until != "end":
+        return time_of(args, "until")
+    if not args.sources and not vars(args).get("at"):
+        args.parser.error("--until end is the latest time in the input, and there is none; name a time")
+    return "end"
 
 
 def formatted_sources(args: argparse.Namespace, pipeline: Pipeline) -> list[Formatted]:

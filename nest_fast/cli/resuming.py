@@ -46,7 +46,7 @@ class Intake:
             self._open_record()
             self._admitted = self._admit(self._values)
 
-    def feed(self, machine: Machine, progress: FeedProgress | None) -> list[Defect]:
+    def feed(self, machine: Machine, progress: FeedProgress | None, until: int | None) -> list[Defect]:
         values = self._values
         if recovery := machine.recovery:
             _say_recovery(recovery, machine.log)
@@ -69,7 +69,7 @@ class Intake:
         absent = self._known.pieces() - receipts.whole - {piece.id for piece in pieces}
         say_unfinished_sources(self._known.names(absent))
         self._receipts = receipts
-        return receipts.feed(self._given.facts, self._args.unanswered, progress)
+        return receipts.feed(self._given.facts, self._args.unanswered, progress, until)
 
     def new_results(self, log: Log, path: str) -> LogView:
         """With way made for them in `path`."""

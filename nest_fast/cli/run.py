@@ -16,7 +16,7 @@ from ..runtime.steps import check_results, feed_in_order
 from . import options
 from .inputs import add_inputs, read_given, values_of
 from .inputs import rewrite as rewrite
-from .notices import load_pipeline, say_outcome, say_rule_notes, say_sync_cost, say_unanswered
+from .notices import load_pipeline, say_outcome, say_overdue, say_rule_notes, say_sync_cost, say_unanswered
 from .outputs import Outputs
 from .progress import Progress
 from .terminal import output_diverted
@@ -60,7 +60,7 @@ def execute(args: argparse.Namespace) -> int:
     outputs = Outputs(args)
     pipeline = load_pipeline(args)
     check_results(pipeline, args.results)
-    values = values_of(args, pipeline)
+    values, until = values_of(args, pipeline), options.until_of(args)
     machine = intake = None
     began = time.monotonic()
     try:
@@ -69,6 +69,8 @@ def execute(args: argparse.Namespace) -> int:
             controllers = wiring.checked(pipeline)
             with progress.waiting("reading"):
                 given = read_given(args, pipeline, values)
+                latest = given.latest_time if pipeline.has_deadlines else None
+                until = latest if until == "end" else until
                 if outputs.store or len(given.counts) > 1 or args.skip:
                     from .resuming import Intake
 
@@ -89,9 +91,9 @@ def execute(args: argparse.Namespace) -> int:
             # Not `with machine`, which would record a refused resume as its defect.
             with closing(machine), _exit_as_defect():
                 if intake:
-                    faults = intake.feed(machine, report)
+                    faults = intake.feed(machine, report, until)
                 else:
-                    faults = feed_in_order(machine, given.values, given.facts, progress=report)
+                    faults = feed_in_order(machine, given.values, given.facts, progress=report, until=until)
     except (Defect, KeyboardInterrupt) as error:
         if machine is not None and outputs.store:
             error.add_note(f"the history up to there is in {outputs.store}")
@@ -102,6 +104,7 @@ def execute(args: argparse.Namespace) -> int:
                 error.add_note(f"and the output could not be written: {unwritten}")
         raise
     _write_and_say(args, machine, outputs, intake, "settled")
+    say_overdue(machine.engine.count_deadlines(latest), latest)
     say_sync_cost(machine.store.sync_seconds if machine.store and args.functions else 0, time.monotonic() - began)
     if intake:
         args.ending.callback(intake.finish)

@@ -33,8 +33,9 @@ def feed_in_order(
     unanswered: Unanswered | None = None,
     progress: FeedProgress | None = None,
     begin: Callable[[], None] = lambda: None,
+    until: int | None = None,
 ) -> list[Defect]:
-    """Settle what the log left open, call `begin`, settle the values together, and feed the facts in time order.
+    """Settle what the log left open, call `begin`, settle the values, feed the facts in time order, and advance.
 
     Returns the faults on single keys, which stop nothing unless they are very many.
     """
@@ -44,6 +45,7 @@ def feed_in_order(
         begin,
         partial(machine.settle, values),
         partial(machine.feed, facts.in_time_order(), progress),
+        *([] if until is None else [partial(machine.advance, until)]),
     ]
     faults = list(machine.recovery.faults) if machine.recovery else []
     for step in steps:

@@ -106,15 +106,23 @@ class Receipts:
         mask = self._masks.get(piece.id, b"")
         return len(self._given[piece.id]) if mask is None else mask.count(1)
 
-    def feed(self, facts: Facts, unanswered: Unanswered | None, progress: FeedProgress | None = None) -> list[Defect]:
+    def feed(
+        self,
+        facts: Facts,
+        unanswered: Unanswered | None,
+        progress: FeedProgress | None = None,
+        until: int | None = None,
+    ) -> list[Defect]:
         """As `feed_in_order`, for what `compare` found lacking, and with the record written first."""
         values = self._values.emissions if self._values and self._values.id in self._masks else []
         if self._values and (mask := self._masks.get(self._values.id)) is not None:
             values = [value for value, lacks in zip(values, mask, strict=True) if lacks]
-        if unanswered is not None or not self._machine.settled:
+        if unanswered is not None or until is not None or not self._machine.settled:
             self._journal.write()
         try:
-            faults = feed_in_order(self._machine, values, self._lacking_facts(facts), unanswered, progress, self._begin)
+            faults = feed_in_order(
+                self._machine, values, self._lacking_facts(facts), unanswered, progress, self._begin, until
+            )
         except Defect:
             if (begin := self._open_feed()) and not self._store_failed():
                 self._account_for(begin, [self._given[each] for each in self._masks], self._log.stop)
