@@ -61,5 +61,6 @@ def seeds():
         "floats": [random.randbytes(400) for _ in range(10)],
         "times": [bytes([at]) + time for at in range(len(TIME_FORMATS)) for time in TIMES],
         "conditions": CONDITIONS,
+        "index": [random.randbytes(60) + b"\n" + random.randbytes(40) for _ in range(10)],
         "encoder": [random.randbytes(100) for _ in range(100)],
     }

@@ -16,10 +16,10 @@ def names(folder):
     return sorted(path.name for path in folder.glob("*.jsonl*"))
 
 
-def unpacked(folder):
+def unpacked(folder, program=True):
     """What `zstd -dcf DIR/*.jsonl*` prints: from the program itself, where it is installed."""
     paths = [folder / name for name in names(folder)]
-    if shutil.which("zstd"):
+    if program and shutil.which("zstd"):
         return subprocess.run(["zstd", "-dcf", *paths], capture_output=True, check=True).stdout
     return b"".join(zstd.decompress(p.read_bytes()) if p.suffix == ".zst" else p.read_bytes() for p in paths)
 
