@@ -23,7 +23,7 @@ def add_log(parser: argparse.ArgumentParser) -> None:
         metavar="LOG",
         type=named,
         nargs="+",
-        help="a JSON Lines log, plain, compressed or in segments, or a folder of logs such as a batch; - is standard input",
+        help="a log (plain, compressed or in segments), or a folder of logs such as a batch; - is standard input",
     )
 
 

@@ -10,8 +10,8 @@ JOBS = ["jobs.yaml", "--functions", "jobs.py", "--facts", "jobs.jsonl"]
 
 
 @pytest.mark.parametrize("converted", [False, True])
-def test_daily_commands_pass_over_what_was_fed(daily, cli, nest, tmp_path, request, converted):
-    command = ["run"] if "run" in request.node.callspec.params.values() else ["batch", "--shards", 2]
+def test_daily_commands_pass_over_what_was_fed(daily, cli, nest, tmp_path, converted):
+    command = ["run"] if daily.command == "run" else ["batch", "--shards", 2]
     write_jobs(tmp_path, 6)
     assert cli(*command, *JOBS, "--out", "out", *["--segment-bytes", 500] * (not converted)).status == 0
     assert "passed over" in cli(*command, *JOBS, "--out", "out", "--resume", "--segments").err
