@@ -68,7 +68,7 @@ cdef inline uint64_t of_row(
     if types[name_of(row)] == 0:
         line.cut(put_text(put_literal(line.restart(11 + tape.name(row).size), b'"factType":'), tape.name(row)))
         types[name_of(row)] = of_text(line.start, line.size, 0)
-    cdef uint64_t data = of_flat_object(at, row.value.size) if row.value.depth == 1 else 0
+    cdef uint64_t data = of_flat_object(at, row.value.size, respelled) if row.value.depth == 1 else 0
     if data == 0:
         data = of_container(&at, respelled)
     members = types[name_of(row)] + of_text(DATA_NAME.start, DATA_NAME.size, data)
@@ -81,27 +81,43 @@ cdef inline uint64_t of_row(
 cdef const Text* DATA_NAME = constant(CONSTANTS, b'"data":')
 
 
-cdef inline uint64_t of_flat_object(const char* start, size_t size) noexcept nogil:
-    """As `of_container`, but by the commas of sixteen bytes at a time; or 0 if it meets an escape or a decimal."""
+cdef inline uint64_t of_flat_object(const char* start, size_t size, Buffer respelled) except? 0 nogil:
+    """As `of_container`, but by the commas of sixteen bytes at a time; or 0 if it meets an escape."""
     cdef const char* end = start + size - 1
     cdef const char* member = start + 1
     cdef const char* at = member
     cdef const char* comma
-    cdef unsigned outside, commas, inside = 0
+    cdef unsigned outside, commas, marks, before, inside = 0
+    cdef bint is_marked = False
     cdef uint64_t total = 0
     while at < end:
         outside = ~quoted_bits(at, inside)
         inside = 0 if outside & 0x8000 else 0xFFFF
         outside &= (1u << min(end - at, 16)) - 1
-        if bits_equal(at, c'\\') or outside & (bits_equal(at, c'.') | bits_equal(at, c'e')):
+        if bits_equal(at, c'\\'):
             return 0
-        commas = outside & bits_equal(at, c',')
+        commas, marks = outside & bits_equal(at, c','), outside & (bits_equal(at, c'.') | bits_equal(at, c'e'))
         while commas:
-            comma = at + trailing_zeros(commas)
-            total += of_text(member, comma - member, 0)
-            member, commas = comma + 1, commas & (commas - 1)
+            comma, before = at + trailing_zeros(commas), commas ^ (commas - 1)
+            total += of_flat_member(member, comma, is_marked or marks & before != 0, respelled)
+            member, commas, marks, is_marked = comma + 1, commas & ~before, marks & ~before, False
+        is_marked |= marks != 0
         at += 16
-    return fold_multiply((total + of_text(member, end - member, 0)) ^ OBJECT_SALT, TEXT_SALT) if member < end else 0
+    if member == end:
+        return 0
+    return fold_multiply((total + of_flat_member(member, end, is_marked, respelled)) ^ OBJECT_SALT, TEXT_SALT)
+
+
+cdef inline uint64_t of_flat_member(
+    const char* start, const char* end, bint is_marked, Buffer respelled
+) except? 0 nogil:
+    """It is marked if its value is no string, and has a point or an "e"."""
+    cdef const char* value = end - 1
+    if not is_marked:
+        return of_text(start, end - start, 0)
+    while value[-1] != c':':
+        value -= 1
+    return of_other_scalar(start, value, end, respelled)
 
 
 cdef uint64_t of_container(const char** position, Buffer respelled) except? 0 nogil:

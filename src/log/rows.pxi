@@ -1,5 +1,11 @@
 # Some rows of a tape: what a log, its views and facts have in common.
 
+cdef struct Cut:  # one part of some rows
+    size_t start  # the index of its first
+    size_t count  # of rows
+    size_t size  # of their lines
+
+
 @cython.final
 @cython.no_gc
 @cython.internal
@@ -17,6 +23,7 @@ cdef class Rows:
     cdef Tape tape
     cdef object owner  # of `fixed.picks`
     cdef Stretch fixed
+    cdef size_t known_size  # of its lines, if `split` made it; else 0
 
     cdef Stretch stretch(self) noexcept:
         return self.fixed
@@ -96,6 +103,8 @@ cdef class Rows:
         cdef Stretch stretch = self.stretch()
         cdef bint stamped = self.is_stamped()
         cdef size_t size
+        if self.known_size:
+            return self.known_size
         if stretch.count < BRIEF_ROWS:
             return size_of_lines(self.tape, &stretch, stamped)
         with nogil:
@@ -141,24 +150,26 @@ cdef class Rows:
         """Consecutive parts, each as long as fits in `max_bytes` of lines, and at least one item."""
         cdef Stretch stretch = self.stretch()
         cdef bint stamped = self.is_stamped()
-        cdef size_t index, offset, size, start = 0, total = 0
+        cdef vector[Cut] cuts
+        cdef Rows part
+        cdef size_t index
+        if stretch.count < BRIEF_ROWS:
+            cut_lines(self.tape, &stretch, stamped, max_bytes, &cuts)
+        else:
+            with nogil:
+                cut_lines(self.tape, &stretch, stamped, max_bytes, &cuts)
         parts = []
-        for index in range(stretch.count):
-            offset = offset_in(&stretch, index)
-            size = self.tape.line_size(self.tape.row(offset), <int64_t>offset if stamped else -1)
-            if total + size > max_bytes and index > start:
-                parts.append(self.part(start, index - start))
-                start, total = index, 0
-            total += size
-        if start < stretch.count:
-            parts.append(self.part(start, stretch.count - start))
+        for index in range(cuts.size()):
+            part = self.part(cuts[index].start, cuts[index].count)
+            part.known_size = cuts[index].size
+            parts.append(part)
         return parts
 
     def spell_into(self, bytearray buffer not None):
         """Put the lines at the start of `buffer`, which grows if it must, and return their length."""
         cdef Rows fixed = self.part(0, self.stretch().count)
         cdef bint stamped = self.is_stamped()
-        cdef size_t size = fixed.wire_size
+        cdef size_t size = self.known_size or fixed.wire_size
         cdef Py_buffer held
         if <size_t>len(buffer) < size + SLACK:
             PyByteArray_Resize(buffer, size + SLACK)
@@ -184,6 +195,24 @@ cdef size_t size_of_lines(Tape tape, const Stretch* stretch, bint stamped) noexc
         offset = offset_in(stretch, index)
         size += tape.line_size(tape.row(offset), <int64_t>offset if stamped else -1)
     return size
+
+
+cdef int cut_lines(
+    Tape tape, const Stretch* stretch, bint stamped, size_t max_bytes, vector[Cut]* cuts
+) except -1 nogil:
+    cdef size_t index, offset, size
+    cdef Cut cut = Cut(0, 0, 0)
+    for index in range(stretch.count):
+        offset = offset_in(stretch, index)
+        size = tape.line_size(tape.row(offset), <int64_t>offset if stamped else -1)
+        if cut.size + size > max_bytes and cut.count:
+            cuts.push_back(cut)
+            cut = Cut(index, 0, 0)
+        cut.count += 1
+        cut.size += size
+    if cut.count:
+        cuts.push_back(cut)
+    return 0
 
 
 cdef void put_lines(char* out, Tape tape, const Stretch* stretch, bint stamped) noexcept nogil:
