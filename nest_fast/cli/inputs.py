@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import re
 from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core_types import LineFormat
@@ -114,10 +112,9 @@ def read_given(args: argparse.Namespace, pipeline: Pipeline, values: list[dict[s
     return given
 
 
-@cache
 def _options_of(parser: argparse.ArgumentParser) -> list[str]:
-    """Its help is the one public place where a parser lists them."""
-    return re.findall(r"^  (?:-\w, )?(--[\w-]+)", parser.format_help().rpartition("example:")[0], re.MULTILINE)
+    """The only public list is the help, which takes milliseconds to format."""
+    return [option for option in parser._option_string_actions if option.startswith("--")]
 
 
 def _text(argument: str) -> tuple[str, str]:
