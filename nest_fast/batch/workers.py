@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import loky
 
 from ..errors import Defect
+from ..io.threads import THREADS_VARIABLE, usable_threads
 
 Result = TypeVar("Result")
 
@@ -26,7 +27,9 @@ class LocalWorkers(ThreadPoolExecutor):
     """
 
     def __init__(self, workers: int | None = None) -> None:
-        super().__init__(loky.cpu_count() if workers is None else workers)
+        workers = loky.cpu_count() if workers is None else workers
+        super().__init__(workers)
+        self._setting = (os.getpid(), max(2, usable_threads() // workers))  # two, so that one can wait for the disk
         self._pools: dict[int, loky.ProcessPoolExecutor] = {}
         self._starting = threading.Lock()
         self._abandoned = False
@@ -48,7 +51,7 @@ class LocalWorkers(ThreadPoolExecutor):
             if self._abandoned:
                 raise Defect("the batch was stopped")
             if thread not in self._pools:
-                self._pools[thread] = loky.ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),))
+                self._pools[thread] = loky.ProcessPoolExecutor(1, initializer=_follow, initargs=self._setting)
             future: Future[Result] = self._pools[thread].submit(task, *args, **kwargs)
         try:
             return future.result()
@@ -59,7 +62,7 @@ class LocalWorkers(ThreadPoolExecutor):
             raise
 
 
-def _follow(parent: int) -> None:
+def _follow(parent: int, threads: int) -> None:
     """Leave Ctrl-C to the parent, and never outlive it: an orphan would keep its log locked."""
 
     def watch() -> None:
@@ -67,6 +70,7 @@ def _follow(parent: int) -> None:
             time.sleep(ORPHAN_POLL_SECONDS)
         os._exit(1)
 
+    os.environ.setdefault(THREADS_VARIABLE, str(threads))
     os.dup2(2, 1)  # what a hosted function prints is no output of the batch
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

@@ -13,6 +13,7 @@ from ..errors import UsageError
 from ..limits import MAX_COLUMNS
 from ..rules.shapes import Seen, Shape, Storage
 from .extra import library
+from .threads import usable_threads
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -127,7 +128,7 @@ class _Table:
             yield from map(self._batch, first)
             return
         ahead: deque[Future[Any]] = deque()
-        with ThreadPoolExecutor(2, "nest-fast table") as threads:
+        with ThreadPoolExecutor(min(usable_threads(), PARTS_AHEAD), "nest-fast table") as threads:
             for part in chain(first, parts):
                 ahead.append(threads.submit(self._batch, part))
                 if len(ahead) > PARTS_AHEAD:

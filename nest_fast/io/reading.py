@@ -20,14 +20,14 @@ from .formats import is_log, is_table, opened
 from .own_inputs import InputLines
 from .rejects import Reject, Rejects, taking
 from .segments import is_segment_folder, parts_of_log
-from .threads import start_helper
+from .threads import start_helper, usable_threads
 
 if TYPE_CHECKING:
     from ..protocol import Core, Facts, Loader, Log, Parser
     from .tables import Table
 
 STAMPED = LineFormat(stamped=True)
-TWO_THREADS_BYTES = 2 * BLOCK_BYTES  # a smaller file is done before a second thread would help
+HELPER_BYTES = 2 * BLOCK_BYTES  # of a file, for each thread but the first: less is done before one would help
 
 
 class Formatted(NamedTuple):
@@ -148,11 +148,11 @@ class _Reading(ABC):
     A fault is raised only at its block's turn, so the first in the file is the one reported.
     """
 
-    def __init__(self, line_format: LineFormat, reject: Callable[[Reject], object] | None, *, shared: bool) -> None:
+    def __init__(self, line_format: LineFormat, reject: Callable[[Reject], object] | None, *, helpers: int) -> None:
         self.ended = False
         self._format = line_format
         self._reject = reject
-        self._shared = shared  # between two threads
+        self._helpers = helpers  # the most that the source has work for
         self._lines = 0  # in the blocks committed
         self._budget = 0  # bytes that this pour may still take
         self._taking = threading.Lock()
@@ -175,25 +175,38 @@ class _Reading(ABC):
     def pour(self, loader: Loader, most_bytes: int | None = None) -> int:
         """Load the rest of the source, or about `most_bytes` of it, and return the bytes taken."""
         self._budget = budget = most_bytes or sys.maxsize
-        helper = None
-        if most_bytes is None and self._shared:
-            helper = start_helper(partial(self._work, loader.parser(self._format)), "reader")
-        self._work(loader.parser(self._format))
-        if helper:
-            helper.join()
+        spare = min(self._helpers, usable_threads() - 1) if self._helpers and most_bytes is None else 0
+        helpers: list[threading.Thread | None] = []
+
+        def work(left: int) -> None:
+            """Each thread starts the next once it has a block, so a short source starts few."""
+
+            def call_next() -> None:
+                helpers.append(start_helper(partial(work, left - 1), "reader"))
+
+            self._work(loader, call_next if left else None)
+
+        work(spare)
+        for helper in helpers:  # which grows meanwhile
+            if helper:
+                helper.join()
         if self._failure:
             raise self._failure
         return budget - self._budget
 
-    def _work(self, parser: Parser) -> None:
+    def _work(self, loader: Loader, on_first_block: Callable[[], None] | None) -> None:
         block = None
         try:
+            parser = loader.parser(self._format)
             while True:
                 with self._taking:
                     if self.ended or self._failure or self._budget <= 0:
                         return
                     ticket, block = self._taken, self._take(block)
                     self._taken += 1
+                if on_first_block and not self.ended:
+                    on_first_block()
+                    on_first_block = None
                 if is_whole := block is not None and not isinstance(block, Exception):
                     self._parse(parser, block)
                 with self._turn:
@@ -205,11 +218,11 @@ class _Reading(ABC):
                     self._account(report.faults, block)
                     self._lines += report.lines
                     self._committed += 1
-                    self._turn.notify()
+                    self._turn.notify_all()
         except BaseException as error:
             with self._turn:
                 self._failure = self._failure or error
-                self._turn.notify()
+                self._turn.notify_all()
 
 
 class _LineReading(_Reading):
@@ -222,7 +235,7 @@ class _LineReading(_Reading):
         reject: Callable[[Reject], object] | None = None,
     ) -> None:
         # Only the main thread hears Ctrl-C, so no other may wait on a pipe, whose size is None.
-        super().__init__(line_format, reject, shared=(blocks.size or 0) >= TWO_THREADS_BYTES)
+        super().__init__(line_format, reject, helpers=(blocks.size or 0) // HELPER_BYTES)
         self.torn_tail = b""
         self._blocks = blocks
         self._faults = faults
@@ -266,7 +279,7 @@ class _LineReading(_Reading):
 
 class _TableReading(_Reading):
     def __init__(self, table: Table, reject: Callable[[Reject], object] | None) -> None:
-        super().__init__(table.line_format, reject, shared=table.is_steady)
+        super().__init__(table.line_format, reject, helpers=sys.maxsize if table.is_steady else 0)
         self._table = table
 
     def _take(self, last: object) -> Any:

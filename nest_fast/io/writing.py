@@ -6,7 +6,7 @@ import os
 import stat
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import Defect, LogExistsError
 from .files import is_device, replacing, room_in, write_all
 from .locks import locked
-from .threads import start_helper
+from .threads import start_helper, usable_threads
 
 if TYPE_CHECKING:
     from ..protocol import LogView, Rows, StrPath
@@ -57,24 +57,23 @@ def write_lines(view: Rows[Any], descriptor: int) -> None:
 
 
 def spell_out(view: Rows[Any], write: Write, *, is_regular: bool) -> None:
-    size = view.wire_size
-    if size <= PART_BYTES:
-        write(view.to_jsonl())
-    elif size < THREADED_BYTES or not is_regular:  # a pipe can block for ever, and only the main thread hears Ctrl-C
+    parts = view.split(PART_BYTES)
+    # A pipe can block for ever, and only the main thread hears Ctrl-C.
+    if len(parts) * PART_BYTES <= THREADED_BYTES or not is_regular:
         buffer = bytearray()
-        for part in view.split(PART_BYTES):
+        for part in parts:
             _write_start(write, buffer, part.spell_into(buffer))
     else:
         writer = LineWriter(write)
         try:
-            writer.put(view)
+            writer.put(parts)
             writer.finish()
         finally:
             writer.abandon()
 
 
 class LineWriter:
-    """Writes views to a regular file behind its caller's back. One thread spells while the other writes."""
+    """Writes views to a regular file behind its caller's back. Its threads spell at once, and write in turn."""
 
     def __init__(self, write: Write) -> None:
         self.tuples = 0  # written so far, in whole parts
@@ -87,19 +86,20 @@ class LineWriter:
         self._abandoned = False
         self._failure: BaseException | None = None
         self._threads: list[threading.Thread] = []
+        self._most_threads = usable_threads()
 
-    def put(self, view: Rows[Any]) -> None:
-        """Queue a view, or raise what has already gone wrong."""
+    def put(self, parts: Sequence[Rows[Any]]) -> None:
+        """Queue the parts of a view, or raise what has already gone wrong."""
         if self._failure:
             raise self._failure
-        parts = view.split(PART_BYTES)
         with self._changed:
             for part in parts:
                 self._parts.append((self._queued, part))
                 self._queued += len(part)
             self._changed.notify_all()
         # With no thread, `finish` does the work.
-        while len(self._threads) < 2 and (thread := start_helper(self._work, "writer", daemon=True)):
+        wanted = min(self._most_threads, max(1, len(self._parts)))
+        while len(self._threads) < wanted and (thread := start_helper(self._work, "writer", daemon=True)):
             self._threads.append(thread)
 
     def finish(self) -> None:

@@ -7,22 +7,22 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..io.reading import default_scratch
-from ..io.threads import start_helper
+from ..io.threads import spread
 
 if TYPE_CHECKING:
     from ..protocol import Core, Rows
 
 SIZE = 8  # bytes of a fingerprint
 PRIVATE_FACTS = 4 << 20  # the fingerprints of more facts are kept in a scratch file, and sorted in parts
-TWO_THREADS_FACTS = 1 << 16  # fewer are done before a second thread would help
+SLICE_FACTS = 1 << 15  # for one thread at a time, and few enough to stay in the cache
 
 Fingerprints = memoryview  # of format "Q", so that it is indexed and cut by the fact
 Mask = bytes  # a byte for each fact: 1 if it is still to be fed, or else 0
 
 
 def fingerprints_of(core: Core, rows: Rows[Any]) -> Fingerprints:
-    parts = (rows[start : start + PRIVATE_FACTS] for start in range(0, len(rows), PRIVATE_FACTS))
-    return joined((half for part in parts for half in _in_halves(core, part)), len(rows))
+    groups = (_cut(group, SLICE_FACTS) for group in _cut(rows, PRIVATE_FACTS))
+    return joined((part for slices in groups for part in spread(core.fingerprints, slices, "fingerprints")), len(rows))
 
 
 def joined(parts: Iterable[bytes | bytearray | memoryview], count: int) -> Fingerprints:
@@ -68,9 +68,9 @@ def without(held: Fingerprints, parts: Sequence[tuple[Fingerprints, Mask | None]
 def marks_of(fingerprints: Fingerprints) -> bytearray:
     """Two bytes of each: too few to know a fact by, and enough to say how far two rows run alike."""
     marks = bytearray(2 * len(fingerprints))
-    for start in range(0, len(fingerprints), TWO_THREADS_FACTS):
-        part = fingerprints[start : start + TWO_THREADS_FACTS].tobytes()
-        stop = 2 * (start + TWO_THREADS_FACTS)
+    for start in range(0, len(fingerprints), SLICE_FACTS):
+        part = fingerprints[start : start + SLICE_FACTS].tobytes()
+        stop = 2 * (start + SLICE_FACTS)
         marks[2 * start : stop : 2], marks[2 * start + 1 : stop : 2] = part[::SIZE], part[1::SIZE]
     return marks
 
@@ -99,17 +99,5 @@ def overlaps(earlier: Sequence[int], later: Sequence[int]) -> Iterable[int]:
         length = borders[length]
 
 
-def _in_halves(core: Core, rows: Rows[Any]) -> list[bytearray]:
-    half, second = len(rows) // 2, list[bytearray]()
-
-    def help_out() -> None:
-        try:
-            second.append(core.fingerprints(rows[half:]))
-        except MemoryError:
-            return  # the caller meets it too
-
-    helper = start_helper(help_out, "fingerprints") if len(rows) >= TWO_THREADS_FACTS else None
-    first = core.fingerprints(rows[:half])
-    if helper:
-        helper.join()
-    return [first, second[0] if second else core.fingerprints(rows[half:])]
+def _cut(rows: Rows[Any], length: int) -> list[Rows[Any]]:
+    return [rows[start : start + length] for start in range(0, len(rows), length)]

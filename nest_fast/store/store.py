@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from ..errors import Defect, EmissionError
 from ..io.files import remove, room_in
-from ..io.writing import LineWriter, no_room, spell_out
+from ..io.writing import PART_BYTES, LineWriter, no_room, spell_out
 from ..rules import defects
 from .batches import note_batches
 from .files import Files
@@ -190,10 +190,10 @@ class Store:
         del self._batches[: len(batches)]
 
     def _hand_over(self, writer: LineWriter, stop: int) -> None:
-        view = self._log[self._handed_over : stop]
-        size = view.wire_size
+        parts = self._log[self._handed_over : stop].split(PART_BYTES)
+        size = sum(part.wire_size for part in parts)
         self._reserve(size, stop)
-        writer.put(view)
+        writer.put(parts)
         self._handed_over, self._handed_bytes = stop, self._handed_bytes + size
 
     def _catch_up(self, writer: LineWriter, stop: int) -> None:

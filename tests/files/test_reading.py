@@ -16,13 +16,14 @@ LINES = jsonl({**each, "offset": offset} for offset, each in enumerate(FACTS)).s
 LOG = b"".join(LINES)
 
 
-@pytest.fixture(autouse=True, params=["one block", "tiny blocks on two threads"])
+@pytest.fixture(autouse=True, params=["one block", "tiny blocks on three threads"])
 def block_size(request, monkeypatch):
     """The result never depends on buffers or threads."""
     if request.param != "one block":
         monkeypatch.setattr(blocks, "FIRST_BLOCK_BYTES", 8)
         monkeypatch.setattr(blocks, "BLOCK_BYTES", 256)
-        monkeypatch.setattr(reading, "TWO_THREADS_BYTES", 1)
+        monkeypatch.setattr(reading, "HELPER_BYTES", 1)
+        monkeypatch.setenv("NEST_FAST_THREADS", "3")
     threads = threading.active_count()
     yield
     assert threading.active_count() <= threads
