@@ -35,8 +35,11 @@ from .readings.verify import Finding as Finding
 from .rules.demo_grade import demo_integrator as demo_integrator
 from .rules.envelope import fact as fact
 from .runtime.machine import Machine as Machine
+from .runtime.status import Status as Status
+from .session.meter import Discharged as Discharged
 from .session.outcome import Outcome as Outcome
 from .session.session import Session as Session
+from .session.sync_session import SyncSession as SyncSession
 
 load_pipeline = CoreBound.load_pipeline
 read_log = CoreBound.read_log

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from .readings.opening import Logs, Named
     from .readings.summary import Summary
     from .readings.verify import Finding
-    from .runtime.membrane import Unanswered
+    from .runtime.leftovers import Unanswered
 
 
 class CoreBound:

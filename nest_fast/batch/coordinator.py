@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ..errors import Defect, LogFormatError, NestError, UsageError
 from ..io.rejects import Rejects, taking
 from ..readings.summary import combine
-from ..runtime.membrane import check_policy
+from ..runtime.leftovers import check_policy
 from ..runtime.steps import check_results
 from ..store.deliveries import Deliveries
 from ..store.fingerprints import SIZE, joined

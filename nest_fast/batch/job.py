@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
     from ..controllers.protocol import Controller
     from ..protocol import Integrator
+    from ..runtime.leftovers import Unanswered
     from ..runtime.machine import Machine
-    from ..runtime.membrane import Unanswered
 
 Controllers = Sequence["Controller"] | Callable[[], Sequence["Controller"]]
 

@@ -12,12 +12,16 @@ from ..errors import Defect, EmissionError, NestError, UsageError
 from ..limits import DEFAULT_LOOP_LIMIT
 from ..rules.defects import already_running
 from ..rules.demo_grade import demo_integrator
+from ..rules.indexing import checked_key
 from ..rules.times import milliseconds
+from . import leftovers
 from .faults import reported
 from .feeding import Feeding, FeedProgress
+from .status import Status
 
 if TYPE_CHECKING:
     from datetime import datetime
+    from types import EllipsisType
 
     from ..authoring.pipeline import Pipeline
     from ..controllers.protocol import Controller
@@ -36,7 +40,8 @@ if TYPE_CHECKING:
     )
     from ..store.opening import Recovery
     from ..store.store import Store
-    from .membrane import Launch, Membrane, Unanswered
+    from .leftovers import Unanswered
+    from .membrane import Launch, Membrane
     from .private_loop import PrivateLoop
 
 FEED_IN_FLIGHT = 256  # the bound of `feed` when none is given
@@ -188,6 +193,10 @@ class Machine:
         log = self.log
         return [log[offset] for offset in self.engine.unanswered()]
 
+    def status(self, key: str | None) -> Status:
+        """What is open on a key, from the live registers. An unknown key has nothing open, and stays unknown."""
+        return Status(key, self.engine.state_of(checked_key(key)), self.engine.log)
+
     def run(self, seeds: Iterable[Emission] = ()) -> LogView:
         """Commit all the seeds or none, and propagate them. Claims wait for the next settle."""
         return self._call(self.engine.run, seeds)
@@ -246,10 +255,25 @@ class Machine:
         until, done = milliseconds(when), "keys with a deadline due were brought up to that time"
         return self._call(lambda _: self._feed(lambda: self._stage_time(until), None, done), ())
 
+    def retry(self, key: str | EllipsisType | None = ...) -> LogView:
+        """On one key or on all, discharge the unanswered intentions again, ask anew what failed, and settle.
+
+        A call that may have worked keeps its idempotency key. With nothing to try, nothing is committed.
+        """
+        membrane, start = self._unbarred_membrane(), self.log.stop
+
+        def work(_: object) -> LogView:
+            self.engine.run(())  # what an interrupted call left may change what there is to try
+            self.engine.run(leftovers.prepare_retry(membrane, key if key is ... else checked_key(key)))
+            self._discharge(membrane, FEED_IN_FLIGHT)
+            return self.log[start:]
+
+        return self._call(work, ())
+
     def discharge_again(self, intentions: Iterable[WaveTuple] | None = None) -> None:
         """Let the next settle discharge these unanswered intentions, or all. Their effects may happen twice."""
         membrane = self._unbarred_membrane()
-        membrane.requeue(membrane.abandoned(intentions))
+        leftovers.requeue(membrane, leftovers.abandoned(membrane, intentions))
 
     def fail_unanswered(
         self, intentions: Iterable[WaveTuple] | None = None, reason: str = "abandoned with its outcome unknown"
@@ -257,16 +281,14 @@ class Machine:
         """Commit a failure fact for each of these unanswered intentions, or for all."""
         from ..controllers.publication import failure
 
-        abandoned = self._unbarred_membrane().abandoned(intentions)
+        abandoned = leftovers.abandoned(self._unbarred_membrane(), intentions)
         return self.run([fact for intention in abandoned for fact in failure(intention, reason, in_doubt=True)])
 
     def decide(self, unanswered: Unanswered | None) -> None:
         """Apply one policy to every unanswered intention, in place of the repeats that a resume has queued."""
-        from .membrane import check_policy
-
-        check_policy(unanswered)
+        leftovers.check_policy(unanswered)
         if unanswered is not None:
-            self._unbarred_membrane().withdraw_repeats()
+            leftovers.withdraw_repeats(self._unbarred_membrane())
         if unanswered == "fail":
             self.fail_unanswered()
         elif unanswered == "discharge":
@@ -290,7 +312,9 @@ class Machine:
         self._barred = _closed
         try:
             if self.store is not None:
-                self.store.close(settled=self.settled, unstarted=self.membrane.never_started() if self.membrane else [])
+                earlier = set(self.recovery.unstarted if self.recovery else ())
+                unstarted = leftovers.never_started(self.membrane, earlier) if self.membrane else []
+                self.store.close(settled=self.settled, unstarted=unstarted)
         finally:
             if self._loop is not None:
                 self._loop.close(self.controllers)
@@ -327,10 +351,7 @@ class Machine:
         if recovery is not None:
             recovery.faults[:], self._faults[:] = self._faults[:], []
             if membrane is not None:
-                membrane.sweep()
-                membrane.take_up(recovery.unstarted)
-                if recovery.identity_kept:
-                    membrane.repeat_what_is_safe()
+                leftovers.take_up(membrane, recovery.unstarted, repeat=recovery.identity_kept)
         try:
             self.decide(unanswered)
         except Defect as defect:
@@ -375,9 +396,9 @@ class Machine:
         self._discharge(membrane)
         return log[start:]
 
-    def _discharge(self, membrane: Membrane) -> None:
+    def _discharge(self, membrane: Membrane, default_bound: int = sys.maxsize) -> None:
         if launch := membrane.settle():
-            self._settle_privately(membrane, self.max_in_flight or sys.maxsize, launch, None)
+            self._settle_privately(membrane, self.max_in_flight or default_bound, launch, None)
 
     def _runs(self, seeds: Iterable[Emission]) -> Iterator[None]:
         """Run the seeds, pausing wherever the caller is to settle: with deadlines, before and after each expiry."""

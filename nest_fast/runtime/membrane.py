@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Awaitable, Iterable
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..controllers.protocol import LOG_IDENTITY
-from ..errors import Defect, EmissionError, UsageError
+from ..errors import Defect, EmissionError
 from ..rules.answers import INTENTIONS, miscorrelation
 from ..rules.envelope import emissions_of
 from .routing import Routing as Routing
@@ -21,13 +21,12 @@ if TYPE_CHECKING:
 # One tuple for one controller. An intention that is discharged again has no claim.
 Discharge: TypeAlias = "tuple[Claim | None, WaveTuple, Controller]"
 Launch: TypeAlias = "tuple[Discharge, Awaitable[Any]]"  # one whose controller has returned an awaitable
-Unanswered = Literal["keep", "discharge", "fail"]
 
 
 class Membrane:
     """Hands claimed tuples to their controllers in log order, each at most once. It never waits: a scheduler does."""
 
-    __slots__ = ("_identity", "arrived", "backlog", "engine", "in_flight", "repeats", "routing", "store", "unstarted")
+    __slots__ = ("_identity", "arrived", "backlog", "engine", "in_flight", "repeats", "routing", "store")
 
     def __init__(self, routing: Routing, engine: Engine, store: Store | None) -> None:
         self.routing = routing
@@ -37,7 +36,6 @@ class Membrane:
         self.in_flight: dict[object, Discharge] = {}  # in a scheduler's hands, by its own handle for each
         self.arrived: deque[tuple[Discharge, Any]] = deque()  # answered, but not yet committed
         self.repeats: set[int] = set()  # offsets that a resume discharges again by itself (ruling 35)
-        self.unstarted: set[int] = set()  # offsets that an earlier machine left before it had called anything
         self._identity = ""
 
     @property
@@ -129,57 +127,10 @@ class Membrane:
         """Move every claim into the backlog."""
         self.backlog = deque(iter(self.take, None))
 
-    def never_started(self) -> list[int]:
-        """The offsets of the backlog's intentions for which no controller has ever been called."""
-        fresh = (each for claim, each, _ in self.backlog if claim is not None or each.offset in self.unstarted)
-        return sorted(each.offset for each in fresh if each.fact_type in INTENTIONS)
-
-    def take_up(self, offsets: Iterable[int]) -> None:
-        """Queue intentions that were never started, as far as they have a controller."""
-        intentions = [each for each in map(self.engine.log.__getitem__, offsets) if self.routing.takers(each)]
-        self.unstarted = {each.offset for each in intentions}
-        self.requeue(intentions)
-
-    def repeat_what_is_safe(self) -> None:
-        safe = [each for each in self.abandoned(None) if self._is_repeatable(each)]
-        self.repeats.update(each.offset for each in safe)
-        self.requeue(safe)
-
-    def withdraw_repeats(self) -> None:
-        self.backlog = deque(each for each in self.backlog if each[1].offset not in self.repeats)
-        self.repeats.clear()
-
-    def _is_repeatable(self, intention: WaveTuple) -> bool:
-        tests = (getattr(taker, "is_repeatable", None) for taker in self.routing.takers(intention))
-        return any(test and test(intention) for test in tests)
-
-    def abandoned(self, chosen: Iterable[WaveTuple] | None) -> list[WaveTuple]:
-        """The unanswered intentions, or those chosen of them, that nothing would take up by itself."""
-        log = self.engine.log
-        offsets = unanswered = set(self.engine.unanswered())
-        if chosen is not None and (answered := (offsets := {each.offset for each in chosen}) - unanswered):
-            raise UsageError(f"offset {min(answered)} holds no unanswered intention")
-        self.sweep()
-        under_way = (*self.backlog, *self.in_flight.values(), *(each for each, _ in self.arrived))
-        return [log[offset] for offset in sorted(offsets - {discharge[1].offset for discharge in under_way})]
-
-    def requeue(self, intentions: list[WaveTuple]) -> None:
-        """Put intentions among the claims that wait, in log order."""
-        for intention in intentions:
-            if not self.routing.takers(intention):
-                raise Defect(f"no controller answers the {intention.fact_type} at offset {intention.offset}")
-        again = [(None, each, self.routing.takers(each)[0]) for each in intentions]
-        self.backlog = deque(sorted([*again, *self.backlog], key=lambda discharge: discharge[1].offset))
-
 
 def is_pure(discharge: Discharge) -> bool:
     test = getattr(discharge[2], "is_pure", None)
     return bool(test and test(discharge[1]))
-
-
-def check_policy(unanswered: str | None) -> None:
-    if unanswered is not None and unanswered not in get_args(Unanswered):
-        raise ValueError(f"unanswered must be one of {', '.join(map(repr, get_args(Unanswered)))}, not {unanswered!r}")
 
 
 def failed(discharge: Discharge, error: BaseException) -> Defect:

@@ -9,9 +9,8 @@ from __future__ import annotations
 import asyncio
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Awaitable
-from concurrent.futures import Future
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from ..controllers.protocol import LOG_IDENTITY, SERVICE_REQUEST
@@ -28,9 +27,10 @@ class Seats:
 
 
 class Flight:
-    __slots__ = ("begun", "discharge", "key", "pure", "service", "task", "thread")
+    __slots__ = ("begun", "discharge", "key", "land", "pure", "service", "task", "thread", "withdrawn")
 
     task: asyncio.Task[None]
+    land: Callable[[asyncio.Task[None]], None]
 
     def __init__(self, discharge: Discharge, begun: bool) -> None:
         claimed: Any = discharge[1]
@@ -41,7 +41,8 @@ class Flight:
         if self.service == SERVICE_REQUEST:
             self.service = str(claimed.data.get("instruction"))
         self.begun = begun  # its controller has been called, so it may have had an effect
-        self.thread: Future[Any] | None = None  # which keeps the seat until it returns, since it cannot be stopped
+        self.withdrawn = False  # its intention has been answered for it
+        self.thread: asyncio.Future[Any] | None = None  # it cannot be stopped, so it keeps the seat until it returns
 
 
 class Scheduler(ABC):
@@ -82,8 +83,8 @@ class Scheduler(ABC):
     def _landed(self, flight: Flight) -> None:
         """A flight has ended, however. The key rests if it is no longer in `_flights`."""
 
-    def _time_of_answer(self, flight: Flight) -> int | None:
-        return None
+    def _commit(self, flight: Flight, answer: Any) -> None:
+        self._membrane.commit(flight.discharge, answer)
 
     async def _call(self, flight: Flight) -> Any:
         _, claimed, controller = flight.discharge
@@ -92,10 +93,11 @@ class Scheduler(ABC):
 
     def _start(self, discharge: Discharge, answer: Awaitable[Any] | None = None) -> None:
         flight = Flight(discharge, begun=answer is not None)
+        flight.land = partial(self._land, flight)
         on_key = self._flights.setdefault(flight.key, {})
         ahead = next(reversed(on_key)).task if self._in_order and on_key else None
         flight.task = asyncio.create_task(self._fly(flight, answer, ahead))
-        flight.task.add_done_callback(lambda _: self._land(flight))
+        flight.task.add_done_callback(flight.land)  # in case it is cancelled before it runs
         on_key[flight] = None
         self._membrane.in_flight[flight] = discharge
         self._seats.wanted[flight.service] += 1
@@ -109,22 +111,31 @@ class Scheduler(ABC):
             await seats.acquire()
             try:
                 claim = flight.discharge[0]
-                if not flight.begun and (self.halted or (claim is not None and claim.dropped)):
+                if not flight.begun and (self.halted or flight.withdrawn or (claim is not None and claim.dropped)):
                     return
                 answer = await self._answer(flight, awaitable)
             finally:
-                _give_up_seat(seats, flight.thread)
+                if flight.thread is None or flight.thread.done():
+                    seats.release()
+                else:
+                    flight.thread.add_done_callback(lambda _: seats.release())
             try:
                 if ahead is not None and not ahead.done():
                     await asyncio.wait([ahead])
             finally:  # an answer that has arrived is never dropped
-                membrane.commit(flight.discharge, answer, self._time_of_answer(flight))
+                if not flight.withdrawn:
+                    self._commit(flight, answer)
             self.sweep()
         except asyncio.CancelledError as error:
-            if not self._recalled:
+            if not self._recalled and not flight.withdrawn:
                 self._failed(flight, failed(flight.discharge, error))
         except (Exception, KeyboardInterrupt, SystemExit) as error:  # an exit from a task would stop the loop itself
-            self._failed(flight, error)
+            if not flight.withdrawn:
+                self._failed(flight, error)
+        finally:
+            if flight.task.get_loop().is_running():  # else the collector is closing it
+                flight.task.remove_done_callback(flight.land)
+                flight.land(flight.task)  # before any caller hears of its end
 
     async def _answer(self, flight: Flight, awaitable: Awaitable[Any] | None) -> Any:
         flight.begun = True
@@ -135,28 +146,16 @@ class Scheduler(ABC):
             cause = error.args[0] if isinstance(error, Carried) else error
             raise failed(flight.discharge, cause) from cause
 
-    def _land(self, flight: Flight) -> None:
+    def _land(self, flight: Flight, _: asyncio.Task[None]) -> None:
         key = flight.key
-        del flight.task, self._membrane.in_flight[flight], self._flights[key][flight]
+        del flight.task, flight.land, self._membrane.in_flight[flight], self._flights[key][flight]
         if not self._flights[key]:
             del self._flights[key]
         self._seats.wanted[flight.service] -= 1
-        if not flight.begun and self.halted:
+        if self.halted and not flight.begun and not flight.withdrawn:
             self._membrane.backlog.append(flight.discharge)
         self._landed(flight)
 
 
 class Carried(Exception):
     """Carries an exception out of a thread, since a future cannot hold every kind, such as StopIteration."""
-
-
-def _give_up_seat(seats: asyncio.Semaphore, thread: Future[Any] | None) -> None:
-    if thread is None or thread.done():
-        return seats.release()
-    loop = asyncio.get_running_loop()
-
-    def returned(_: object) -> None:
-        with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(seats.release)
-
-    thread.add_done_callback(returned)

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
     from ..protocol import Emission, Facts
     from .feeding import FeedProgress
+    from .leftovers import Unanswered
     from .machine import Machine
-    from .membrane import Unanswered
 
 
 def check_results(pipeline: Pipeline, fact_types: Iterable[str]) -> None:

@@ -112,6 +112,17 @@ class Agenda:
             heappop(self._heap)
         return self._heap[0][0] if self._heap else None
 
+    def count_due(self, now: int) -> int:
+        """In time for those that are, since no entry of a heap is earlier than its parent."""
+        due, places = set(), [0]
+        while places:
+            if (place := places.pop()) < len(self._heap) and self._heap[place][0] <= now:
+                at, is_null, text = self._heap[place]
+                if self._times.get(key := None if is_null else text) == at:
+                    due.add(key)
+                places += 2 * place + 1, 2 * place + 2
+        return len(due)
+
     def take_due(self, now: int) -> list[str | None]:
         due = []
         while (at := self.earliest()) is not None and at <= now:

@@ -6,21 +6,26 @@ import asyncio
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
 from inspect import isawaitable, iscoroutinefunction
 from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import WeakSet
 
-from ..controllers.protocol import GIVEN_UP
+from ..controllers.protocol import GIVEN_UP, ON_RETRY
 from ..controllers.publication import failure
 from ..errors import Defect, UsageError
 from ..readings.wording import counted
 from ..rules.answers import INTENTIONS
 from ..rules.defects import stopped
 from ..runtime.faults import reported
+from ..runtime.leftovers import abandoned, prepare_retry
 from ..runtime.membrane import Discharge, failed
 from ..runtime.scheduler import Carried, Flight, Scheduler
 from ..runtime.single_key import keys_served, refuse_second_key
+from ..runtime.status import Status
+from .meter import Stopwatch
 from .outcome import Outcome
 from .syncing import Syncer, own_copy
 from .workers import Workers, logger, not_taken
@@ -32,7 +37,7 @@ if TYPE_CHECKING:
     from ..runtime.machine import Machine
 
 # The caller's future, and the log's length and the key's open state before its facts.
-_Submission: TypeAlias = "tuple[asyncio.Future[Outcome], int, Sequence[OpenState]]"
+Caller: TypeAlias = "tuple[asyncio.Future[Outcome], int, Sequence[OpenState]]"
 
 
 class Driver(Scheduler):
@@ -48,14 +53,17 @@ class Driver(Scheduler):
         self._log = machine.log
         self._workers = workers
         self._loop = asyncio.get_running_loop()
-        self._syncer = Syncer(self._log, machine.store, workers.disk, changed)
-        self._callers: dict[str | None, list[_Submission]] = {}  # who wait for their key to rest
+        self._syncer = Syncer(self._log, machine.store, workers, changed)
+        self._callers: dict[str | None, list[Caller]] = {}  # who wait for their key to rest
+        self._faults = self._engine.faults
+        self._has_unfold, self._has_binds = pipeline.has_unfold, bool(pipeline.instructions)
+        self._watches: dict[Flight, Stopwatch] = {}
         self._served = keys_served(self._log) if pipeline.has_unfold else []
         self.halted = workers.recalled
-        if left := self._membrane.abandoned(None):
+        if left := abandoned(self._membrane):
             logger.warning(
                 "%s left unanswered, first on key %r, with effects that may or may not have happened. "
-                'session.unanswered() lists them; unanswered="discharge" or "fail" decides on them',
+                "session.unanswered() lists them; retry(key) or fail(key, reason) decides on them",
                 counted(len(left), "intention"),
                 left[0].key,
             )
@@ -73,29 +81,69 @@ class Driver(Scheduler):
         """The whole log, and the offset up to which it is stored."""
         return self.machine.log, self._syncer.acknowledged
 
-    def submit(self, facts: list[Any], key: str | None, at: int | None = None) -> asyncio.Future[Outcome]:
-        """Run the facts now. The future is resolved when their key rests and its tuples are acknowledged."""
-        self._admit(key)
-        engine = self._engine
-        before = engine.survey(key=key).entries if self._pipeline.instructions else ()
-        future: asyncio.Future[Outcome] = self._loop.create_future()
-        new = engine.run(facts, at)
-        if not self._served and facts:
+    def status(self, key: str | None) -> Status:
+        return Status(key, self._engine.state_of(key), self._log)
+
+    def submit(
+        self, facts: list[Any], key: str | None, at: int | None = None, settles: bool = True
+    ) -> asyncio.Future[Outcome]:
+        """Run the facts now. The future waits for the disk; and if it `settles`, first for their key to rest."""
+        engine, store = self._engine, self._store
+        if self._has_unfold or self.halted or engine.stopped or (store is not None and store.failure):
+            self._admit(key)
+        before = engine.state_of(key)[0] if self._has_binds else ()
+        start = self._log.stop
+        engine.run(facts, at)
+        if self._has_unfold and facts and not self._served:
             self._served.append(key)
-        if engine.pending:
-            self.sweep()
-        if key in self._flights or engine.faults:
-            self._callers.setdefault(key, []).append((future, self._log.stop - len(new), before))
-            self._review(key)
+        future: asyncio.Future[Outcome] = asyncio.Future(loop=self._loop)
+        if engine.pending or self._flights or self._faults:
+            self._serve((future, start, before), key, settles)
         else:
-            self._syncer.deliver(future, Outcome(key, new, engine.survey(key=key).entries, before))
+            self._syncer.deliver(future, Outcome(key, engine.state_of(key), self._log, start, before))
         return future
 
-    def _admit(self, key: str | None) -> None:
+    def retry(self, key: str | None, at: int | None, settles: bool) -> asyncio.Future[Outcome]:
+        """With nothing to try, it does not wait for what is running."""
+        self._admit(None, new=False)
+        if facts := prepare_retry(self._membrane, key):
+            try:
+                return self.submit(facts, key, at, settles)
+            finally:
+                self.sweep()
+        return self._outcome_from(self._log.stop, key, settles=False)
+
+    def fail(self, key: str | None, reason: str, settles: bool) -> asyncio.Future[Outcome]:
+        """Answer each of the key's unanswered intentions with a failure, and give up those that are in flight."""
+        self._admit(None, new=False)
+        start, offsets = self._log.stop, self._engine.unanswered(key=key)
+        flights = {flight.discharge[1].offset: flight for flight in self._flights.get(key, ())}
+        for offset in offsets:
+            self._engine.run(failure(self._log[offset], reason, in_doubt=True), self._time_of_answer(key))
+            if flight := flights.get(offset):
+                flight.withdrawn = True
+                self._loop.call_soon(flight.task.cancel)
+        return self._outcome_from(start, key, settles and bool(offsets))
+
+    def _outcome_from(self, start: int, key: str | None, settles: bool) -> asyncio.Future[Outcome]:
+        future: asyncio.Future[Outcome] = self._loop.create_future()
+        self._serve((future, start, self._engine.state_of(key)[0]), key, settles)
+        return future
+
+    def _serve(self, caller: Caller, key: str | None, settles: bool) -> None:
+        """Start what a caller's facts have led to, and see to its answer."""
+        self.sweep()
+        if (settles and key in self._flights) or any(fault.key == key for fault in self._faults):
+            self._callers.setdefault(key, []).append(caller)
+        else:
+            self._syncer.deliver(caller[0], Outcome(key, self._engine.state_of(key), self._log, *caller[1:]))
+        self._review(key)
+
+    def _admit(self, key: str | None, new: bool = True) -> None:
         if self.halted:
             raise not_taken()
         self._check_alive()
-        if self._pipeline.has_unfold:
+        if self._has_unfold and new:
             refuse_second_key(self._pipeline, [*self._served, key])
 
     def _check_alive(self) -> None:
@@ -108,34 +156,58 @@ class Driver(Scheduler):
         await on_disk
 
     async def _call(self, flight: Flight) -> Any:
-        """A plain function gets a thread, so it answers as it finishes."""
         self._check_alive()
         claimed, seconds = flight.discharge[1], self._workers.discharge_timeout
+        watch = self._watches[flight]
+        watch.begin()
+        ON_RETRY.set(partial(_tell_of_retry, self._loop, watch))
+        call = self._call_on_a_thread if _needs_a_thread(flight.discharge) else super()._call
+        if seconds is None:
+            return await call(flight)
         try:
             async with asyncio.timeout(seconds) as limit:
-                if not _needs_a_thread(flight.discharge):
-                    return await super()._call(flight)
-                GIVEN_UP.set(given_up := threading.Event())
-                flight.thread = self._workers.calls.submit(copy_context().run, _call_plainly, flight.discharge)
-                try:
-                    answer = await asyncio.wrap_future(flight.thread)
-                except asyncio.CancelledError:
-                    given_up.set()
-                    raise
-                return await answer if isawaitable(answer) else answer
+                return await call(flight)
         except TimeoutError:
             if limit.expired() and claimed.fact_type in INTENTIONS:
                 return failure(claimed, f"no answer within {seconds:g} seconds", in_doubt=True)
             raise
 
+    async def _call_on_a_thread(self, flight: Flight) -> Any:
+        """So a plain function answers as it finishes."""
+        GIVEN_UP.set(given_up := threading.Event())
+        flight.thread = self._workers.calls.run(partial(copy_context().run, _call_plainly, flight.discharge))
+        try:
+            answer = await asyncio.shield(flight.thread)
+        except asyncio.CancelledError:
+            given_up.set()
+            raise
+        return await answer if type(answer) is not list and isawaitable(answer) else answer
+
+    def _time_of_answer(self, key: str | None) -> int | None:
+        return None
+
+    def _commit(self, flight: Flight, answer: Any) -> None:
+        at, start = self._time_of_answer(flight.key), self._log.stop
+        self._membrane.commit(flight.discharge, answer, at)
+        types = self._log[start:].count_types()
+        self._watches[flight].ending = (
+            "failed" if "service.failed" in types or "inference.failed" in types else "answered"
+        )
+
     def _started(self, flight: Flight) -> None:
-        """Its key's callers now wait for it, which `_flights` shows."""
+        self._watches[flight] = Stopwatch(self._workers.meter, flight.service, flight.discharge[1])
 
     def _failed(self, flight: Flight, error: BaseException) -> None:
+        self._watches[flight].ending = "defect"
         self._fail(flight.key, error if isinstance(error, Defect) else failed(flight.discharge, error))
 
     def _landed(self, flight: Flight) -> None:
-        self._review(flight.key)
+        self._watches.pop(flight).end()
+        self._go_on(flight.key)
+
+    def _go_on(self, key: str | None) -> None:
+        """A discharge on the key has ended."""
+        self._review(key)
 
     def _fail(self, key: str | None, error: BaseException) -> None:
         callers = self._callers.pop(key, ())
@@ -146,7 +218,8 @@ class Driver(Scheduler):
 
     def _review(self, key: str | None) -> None:
         """Tell callers of the faults on their keys, and those of `key` if it has come to rest."""
-        if faults := self._engine.faults:
+        if faults := self._faults:
+            self._workers.meter.faults += len(faults)
             by_key = defaultdict(list)
             for fault in faults:
                 by_key[fault.key].append(fault)
@@ -154,11 +227,16 @@ class Driver(Scheduler):
             for faulty, own in by_key.items():
                 self._fail(faulty, reported(own))
         if key not in self._flights and (callers := self._callers.pop(key, None)):
-            entries = self._engine.survey(key=key).entries
+            state = self._engine.state_of(key)
             for future, start, before in callers:
                 cut_short = UsageError(f"the session closed before key {key!r} came to rest") if self.halted else None
-                self._syncer.deliver(future, cut_short or Outcome(key, self._log[start:], entries, before))
+                self._syncer.deliver(future, cut_short or Outcome(key, state, self._log, start, before))
         self._syncer.start()
+
+
+def _tell_of_retry(loop: asyncio.AbstractEventLoop, watch: Stopwatch, *_: object) -> None:
+    with suppress(RuntimeError):  # the loop has closed
+        loop.call_soon_threadsafe(watch.count_retry)
 
 
 def _call_plainly(discharge: Discharge) -> Any:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
@@ -20,8 +21,8 @@ from .workers import DISK_THREADS, Workers, logger, not_taken
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
     from ..protocol import Log
+    from ..runtime.leftovers import Unanswered
     from ..runtime.machine import Machine
-    from ..runtime.membrane import Unanswered
 
 
 KEYS_A_TURN = 64  # whose deadlines pass before other tasks get a turn
@@ -51,6 +52,7 @@ class OneMachine:
             if not defect.faults:
                 raise
             logger.error("a defect for which no caller is waiting", exc_info=defect)
+        machine.engine.count_open_keys()  # the first count looks at every key
         changed = self._changed if pipeline.has_deadlines else workers.announce
         self.shared = _new_driver(machine, pipeline, workers, changed, clock)
         if clock and pipeline.has_deadlines:
@@ -68,6 +70,15 @@ class OneMachine:
 
     def holds(self, key: str | None) -> bool:
         return True
+
+    async def acknowledged(self) -> tuple[Log, int]:
+        return self.shared.acknowledged()
+
+    def count_open_keys(self) -> int:
+        return self.shared.machine.engine.count_open_keys()
+
+    def count_overdue(self, now: int) -> int:
+        return self.shared.machine.engine.count_deadlines(now)
 
     async def keys_with_work(self) -> list[str | None]:
         """One key for each machine that may have unanswered intentions."""
@@ -142,6 +153,8 @@ class MachinePerKey:
         self._seats = asyncio.Semaphore(max_open)
         self._clock = clock
         self._agenda = Agenda()
+        self._due: deque[str | None] = deque()  # taken off it, and not yet woken
+        self._waiting = self._folder.count_waiting()  # of the keys whose machine is closed, those with work open
         self.alarm = Alarm(clock, self._agenda.earliest, self._ring) if clock and pipeline.has_deadlines else None
         # `unanswered` is for what an earlier session left, once: opening a key again must repeat no effect.
         self._unrecovered = self._folder.marked()
@@ -175,6 +188,14 @@ class MachinePerKey:
     def holds(self, key: str | None) -> bool:
         """Whether the key has a log. Reading a key must not create one."""
         return key in self._slots or os.path.exists(self._folder.log_of(key))
+
+    def count_open_keys(self) -> int:
+        drivers = [slot.driver for slot in self._slots.values() if slot.driver]
+        return self._waiting + sum(driver.machine.engine.count_open_keys() for driver in drivers)
+
+    def count_overdue(self, now: int) -> int:
+        """A key counts once, since a closed machine's later deadlines are not known."""
+        return self._agenda.count_due(now) + len(self._due)
 
     async def keys_with_work(self) -> list[str | None]:
         return list({*self._slots, *await self._keys_in(self._folder.marked())})
@@ -233,11 +254,12 @@ class MachinePerKey:
             self.alarm.review()
 
     async def _ring(self, now: int) -> None:
-        due = iter(self._agenda.take_due(now))
-        await asyncio.gather(*(self._wake(due, now) for _ in range(min(DISK_THREADS, self._max_open))))
+        self._due += self._agenda.take_due(now)
+        await asyncio.gather(*(self._wake(now) for _ in range(min(DISK_THREADS, self._max_open))))
 
-    async def _wake(self, keys: Iterator[str | None], now: int) -> None:
-        for key in keys:
+    async def _wake(self, now: int) -> None:
+        while self._due:
+            key = self._due.popleft()
             try:
                 driver = cast("TimedDriver", await self.borrow(key))
                 try:
@@ -256,7 +278,8 @@ class MachinePerKey:
             async with self._seats:
                 if not slot.users or self._workers.recalled:  # opening would only make a log that nobody wants
                     raise not_taken()
-                machine = await self._on_disk(self._open, key)
+                machine, was_waiting = await self._on_disk(self._open, key)
+                self._waiting -= was_waiting
                 slot.driver = _new_driver(
                     machine, self._pipeline, self._workers, partial(self._changed, key), self._clock
                 )
@@ -277,22 +300,24 @@ class MachinePerKey:
             if self._keepers[key] is asyncio.current_task():
                 del self._keepers[key]
 
-    def _open(self, key: str | None) -> Machine:
+    def _open(self, key: str | None) -> tuple[Machine, bool]:
         log = self._folder.log_of(key)
         self._folder.mark(log)
         unanswered = self._unanswered if log in self._unrecovered else "keep"
         machine = self._machine_class(self._pipeline, store=log, resume=True, unanswered=unanswered, **self._options)
         self._unrecovered.discard(log)
-        return machine
+        return machine, self._folder.is_waiting(log)
 
     def _close(self, key: str | None, machine: Machine) -> None:
+        with suppress(OSError):  # it only counts
+            self._folder.note_waiting(self._folder.log_of(key), bool(machine.engine.count_open_keys()))
         has_work = not machine.settled or machine.engine.unanswered() or machine.engine.count_deadlines()
         if not has_work and not (machine.store and machine.store.failure):
             self._folder.unmark(self._folder.log_of(key))  # while we hold the lock, and all is synced
         machine.close()
 
     def _on_disk(self, work: Callable[..., Any], *arguments: object) -> asyncio.Future[Any]:
-        return asyncio.get_running_loop().run_in_executor(self._workers.disk, work, *arguments)
+        return self._workers.disk.run(partial(work, *arguments))
 
     def _changed(self, key: str | None) -> None:
         self._review(key)
@@ -315,4 +340,6 @@ class MachinePerKey:
 
     def _retire(self, key: str | None) -> None:
         self._timers.pop(key).cancel()
-        self._slots.pop(key).retired.set()
+        slot = self._slots.pop(key)
+        self._waiting += slot.driver.machine.engine.count_open_keys() if slot.driver else 0
+        slot.retired.set()

@@ -7,29 +7,41 @@ from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
 from ..errors import EmissionError, UsageError
+from ..rules.envelope import FACT
 from ..rules.values import ArrayHandle, member_path
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
+
+_SINGLE = frozenset({dict, str, int, float, bool})
 
 
 class _MissingKey(UsageError, TypeError):
     """A missing argument is a TypeError in Python."""
 
 
-def checked_facts(pipeline: Pipeline, values: Mapping[str, Any], key: str | EllipsisType | None) -> list[Any]:
-    if key is ...:
-        raise _MissingKey(
-            "submit needs key=, which says whose facts these are, such as an order's id. "
-            "Write key=None only if all submissions belong together"
-        )
-    if type(key) is not str or not key.isascii():
+class Inputs:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._declared = {each.id: (each.writes, each.field) for each in pipeline.inputs}
+
+    def facts(self, values: Mapping[str, Any], key: str | EllipsisType | None) -> list[Any]:
+        if type(values) is dict and len(values) == 1 and type(key) is str and key.isascii():
+            for name in values:  # what nearly every submission is, in a third of the time
+                if name in self._declared and type(value := values[name]) in _SINGLE:
+                    writes, field = self._declared[name]
+                    return [{"kind": FACT, "key": key, "payload": {"factType": writes, "data": {field: value}}}]
+        if key is ...:
+            raise _MissingKey(
+                "submit needs key=, which says whose facts these are, such as an order's id. "
+                "Write key=None only if all submissions belong together"
+            )
         check_key(key)
-    facts = pipeline.facts(values, key)
-    for name, value in values.items():
-        if type(value) is not dict and isinstance(value, (list, tuple, ArrayHandle)):
-            _check_list_is_declared(pipeline, name)
-    return facts
+        facts = self._pipeline.facts(values, key)
+        for name, value in values.items():
+            if isinstance(value, (list, tuple, ArrayHandle)):
+                _check_list_is_declared(self._pipeline, name)
+        return facts
 
 
 def _check_list_is_declared(pipeline: Pipeline, name: str) -> None:

@@ -1,6 +1,7 @@
 """The folder of a per-key session: a log for each key, and a mark for each log that may hold work to take up.
 
 The marks are empty files in `.open`, named as their logs. They spare a restart from reading every log.
+Those in `.waiting` are of the keys that had work open when their machine closed, and serve only to count them.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ class KeyFolder:
     def __init__(self, path: StrPath) -> None:
         self._path = os.path.abspath(path)
         self._marks = os.path.join(self._path, ".open")
+        self._waiting = os.path.join(self._path, ".waiting")
         if not os.path.isdir(self._marks):
             self._mark_by_sidecars()
 
@@ -38,6 +40,20 @@ class KeyFolder:
 
     def unmark(self, log: str) -> None:
         remove(self._mark_of(log))
+
+    def count_waiting(self) -> int:
+        return len(os.listdir(self._waiting)) if os.path.isdir(self._waiting) else 0
+
+    def is_waiting(self, log: str) -> bool:
+        return os.path.exists(os.path.join(self._waiting, os.path.basename(log)))
+
+    def note_waiting(self, log: str, is_waiting: bool) -> None:
+        mark = os.path.join(self._waiting, os.path.basename(log))
+        if is_waiting:
+            os.makedirs(self._waiting, exist_ok=True)
+            open(mark, "ab").close()
+        else:
+            remove(mark)
 
     def keys_in(self, core: Core, log: str) -> list[str | None]:
         """The key whose log this is; or none, if it has no fact yet."""

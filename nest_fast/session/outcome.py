@@ -5,33 +5,32 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
+from ..runtime.status import Status
+
 if TYPE_CHECKING:
-    from ..core_types import OpenState
-    from ..protocol import LogView, WaveTuple
+    from ..core_types import KeyState, OpenState
+    from ..protocol import Log, LogView, WaveTuple
 
 
-class Outcome(Sequence["WaveTuple"]):
-    """A key's tuples from a submission until the key came to rest, and what was then left open on it."""
+class Outcome(Status, Sequence["WaveTuple"]):
+    """A key's tuples from a submission until the key came to rest, and its status then."""
 
-    __slots__ = ("_before", "_entries", "_span", "_tuples", "key")
+    __slots__ = ("_before", "_start", "_stop", "_tuples")
 
-    def __init__(self, key: str | None, span: LogView, entries: list[OpenState], before: Sequence[OpenState]) -> None:
+    def __init__(self, key: str | None, state: KeyState, log: Log, start: int, before: Sequence[OpenState]) -> None:
         self.key = key
-        self._span = span  # of every key
+        self._state = state
+        self._log = log
+        self._start = start
+        self._stop = log.stop
         self._tuples: LogView | None = None
-        self._entries = entries
         self._before = before
 
     @property
     def tuples(self) -> LogView:
         if self._tuples is None:
-            self._tuples = self._span.select(key=self.key)
+            self._tuples = self._log[self._start : self._stop].select(key=self.key)
         return self._tuples
-
-    @property
-    def stalled(self) -> list[OpenState]:
-        """Clews that cannot go on: their intention failed, or their budget is spent."""
-        return self._in_state("stalled")
 
     @property
     def absorbed(self) -> list[OpenState]:
@@ -43,21 +42,10 @@ class Outcome(Sequence["WaveTuple"]):
             if (times := entry.times - earlier.get(entry.unit, 0)) > 0
         ]
 
-    @property
-    def waiting(self) -> list[OpenState]:
-        """Clews that hold facts but are not ready."""
-        return self._in_state("waiting")
-
-    @property
-    def open_rendezvous(self) -> list[OpenState]:
-        """Binds that have gathered part of their scope."""
-        return self._in_state("open_rendezvous")
-
     def select(self, **filters: Any) -> LogView:
         return self.tuples.select(**filters)
 
-    def _in_state(self, state: str) -> list[OpenState]:
-        return [entry for entry in self._entries if entry.state == state]
+    __hash__ = object.__hash__
 
     def __len__(self) -> int:
         return len(self.tuples)
@@ -73,5 +61,5 @@ class Outcome(Sequence["WaveTuple"]):
         return self.tuples[index]
 
     def __repr__(self) -> str:
-        notes = [f"{entry.state} {entry.unit!r}" for entry in (*self.stalled, *self.absorbed)]
+        notes = self._notes() + [f"absorbed {entry.unit!r}" for entry in self.absorbed]
         return f"<Outcome of key {self.key!r}: {', '.join([f'{len(self)} tuples', *notes])}>"

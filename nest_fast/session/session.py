@@ -8,33 +8,37 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
 from ..errors import SubmitTimeout, UsageError
-from ..runtime.membrane import check_policy
+from ..runtime.leftovers import check_policy
 from ..runtime.private_loop import close_controllers, inside_a_loop
 from ..runtime.routing import unanswerable
+from ..runtime.status import UNKNOWN, Status
 from ..store.sinks import check_segment_bytes
 from .alarm import Clock
+from .following import Follower
 from .hosts import MachinePerKey, OneMachine
-from .inputs import check_key, checked_facts
+from .inputs import Inputs, check_key
 from .key_folder import KeyFolder
-from .workers import Workers
+from .meter import Discharged, Meter, Stats
+from .outcome import Outcome
+from .workers import Workers, closed_session
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
     from ..controllers.protocol import Controller
     from ..protocol import Log, StrPath, WaveTuple
+    from ..runtime.leftovers import Unanswered
     from ..runtime.machine import Machine
-    from ..runtime.membrane import Unanswered
     from .driver import Driver
-    from .outcome import Outcome
 
 MAX_IN_FLIGHT = 1024
-FOLLOW_SLICE = 256  # tuples that a reader takes before other tasks get a turn
-FOLLOW_WINDOW = 1 << 16  # tuples that it searches for its key in one turn
+STATS_SECONDS = 30  # that another thread waits for the loop, which may stop meanwhile
 
 Host = OneMachine | MachinePerKey
+Wait = Literal["settled", "committed"]
+Begin: TypeAlias = "Callable[[Driver, int | None], asyncio.Future[Outcome]]"  # takes the time of the call
 
 
 class Session:
@@ -43,7 +47,7 @@ class Session:
     Each instruction has at most `max_in_flight` discharges at once, and its other intentions wait on the log.
     One with no answer after `discharge_timeout` seconds fails. `unanswered` is as for `Machine.resume`.
     If the pipeline has deadlines, or with `timestamps`, facts and answers get their time from `clock`, a function
-    like `time.time`. Deadlines then pass by themselves.
+    like `time.time`. Deadlines then pass by themselves. `on_discharge` is told of each finished discharge.
     """
 
     machine_class: ClassVar[type[Machine]]
@@ -57,18 +61,20 @@ class Session:
         unanswered: Unanswered | None = None,
         clock: Callable[[], float] | None = None,
         timestamps: bool = False,
+        on_discharge: Callable[[Discharged], object] | None = None,
     ) -> None:
         if getattr(machine, "pipeline", None) is None:
             raise UsageError(
                 "a Session takes only declared inputs, so it needs a Machine that was made or resumed with "
                 "a pipeline; for one machine a key, use Session.per_key(pipeline, folder)"
             )
+        if max_in_flight is None:
+            max_in_flight = machine.max_in_flight or MAX_IN_FLIGHT
         self._assemble(
             machine.pipeline,  # type: ignore[arg-type]
             partial(OneMachine, machine),
             machine.controllers,
-            (machine.max_in_flight or MAX_IN_FLIGHT) if max_in_flight is None else max_in_flight,
-            discharge_timeout,
+            Workers(max_in_flight, discharge_timeout, Meter(on_discharge)),
             unanswered,
             clock,
             timestamps,
@@ -88,6 +94,7 @@ class Session:
         unanswered: Unanswered | None = None,
         clock: Callable[[], float] | None = None,
         timestamps: bool = False,
+        on_discharge: Callable[[Discharged], object] | None = None,
         **options: Any,
     ) -> Self:
         """A session that gives each key its own machine, stored in `folder`. `options` go to each machine."""
@@ -101,7 +108,8 @@ class Session:
         cls.machine_class(pipeline, **assembly)  # a faulty assembly is refused now, and not at each key
         session = cls.__new__(cls)
         host = partial(MachinePerKey, cls.machine_class, os.path.abspath(folder), options, max_open, idle_seconds)
-        session._assemble(pipeline, host, controllers, max_in_flight, discharge_timeout, unanswered, clock, timestamps)
+        workers = Workers(max_in_flight, discharge_timeout, Meter(on_discharge))
+        session._assemble(pipeline, host, controllers, workers, unanswered, clock, timestamps)
         KeyFolder(folder)  # and so is a folder that cannot be made
         return session
 
@@ -110,17 +118,12 @@ class Session:
         pipeline: Pipeline,
         host: Callable[[Pipeline, Workers, Unanswered | None, Clock | None], Host],
         controllers: tuple[Controller, ...],
-        max_in_flight: int,
-        discharge_timeout: float | None,
+        workers: Workers,
         unanswered: Unanswered | None,
         clock: Callable[[], float] | None,
         timestamps: bool,
     ) -> None:
         check_policy(unanswered)
-        if max_in_flight < 1:
-            raise ValueError(f"max_in_flight must be at least 1, not {max_in_flight}")
-        if discharge_timeout is not None and not discharge_timeout > 0:
-            raise ValueError(f"discharge_timeout must be more than 0 seconds, not {discharge_timeout}")
         if missing := unanswerable(pipeline, controllers):
             raise UsageError(
                 f"pipeline {pipeline.id!r} can project intentions that no controller answers: {', '.join(missing)}. "
@@ -129,38 +132,94 @@ class Session:
         self.pipeline = pipeline
         self._controllers = controllers
         self._clock = Clock(clock) if timestamps or pipeline.has_deadlines else None
-        self._workers = Workers(max_in_flight, discharge_timeout)
+        self._inputs = Inputs(pipeline)
+        self._workers = workers
         self._make_host = partial(host, pipeline, self._workers, unanswered, self._clock)
         self._host: Host | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._borrowers = 0
         self._closing = False
         self._finishing: asyncio.Task[None] | None = None
-        self._closed = False
         if pipeline.has_deadlines and inside_a_loop():  # they do not wait for the first call
             self._open_host()
 
-    async def submit(self, values: Mapping[str, Any], key: Any = ..., *, timeout: float | None = None) -> Outcome:
+    async def submit(
+        self, values: Mapping[str, Any], key: Any = ..., *, timeout: float | None = None, wait: Wait = "settled"
+    ) -> Outcome:
         """Run declared inputs on `key`, and return its new tuples once it rests and they are stored.
 
-        `key` must be given, though it may be None.
+        `key` must be given, though it may be None. With `wait="committed"`, return as soon as the inputs are stored.
         Cancellation and `timeout` end only the wait: what was committed runs on.
         """
         host = self._open_host()
-        facts = checked_facts(self.pipeline, values, key)
+        facts = self._inputs.facts(values, key)
+        settles = wait == "settled" or _settles(wait)
         if timeout is not None or host.shared is None:
-            return await self._submit_within(timeout, host, facts, key)
-        outcome = host.shared.submit(facts, key)
+            return await self._within(timeout, host, key, lambda driver, at: driver.submit(facts, key, at, settles))
+        outcome = host.shared.submit(facts, key, None, settles)
         if outcome.done():
             await asyncio.sleep(0)  # a caller that never has to wait must not starve the loop
         return await outcome
 
-    async def _submit_within(self, timeout: float | None, host: Host, facts: list[Any], key: str | None) -> Outcome:
-        """A submission that may have to wait for its machine, or has a time limit."""
+    async def retry(self, key: str | None, *, timeout: float | None = None, wait: Wait = "settled") -> Outcome:
+        """As `Machine.retry`, leaving alone what is running. It waits as `submit` does, if it finds work."""
+        settles = _settles(wait)
+        return await self._if_known(timeout, key, lambda driver, at: driver.retry(key, at, settles))
+
+    async def fail(
+        self, key: str | None, reason: str, *, timeout: float | None = None, wait: Wait = "settled"
+    ) -> Outcome:
+        """Answer the key's unanswered intentions with a failure, and wait as `submit` does.
+
+        Those in flight are cancelled, and a later answer is dropped. Any of them may have had its effect.
+        """
+        if not isinstance(reason, str):
+            raise TypeError(f"a reason is a string, not {type(reason).__name__}")
+        settles = _settles(wait)
+        return await self._if_known(timeout, key, lambda driver, _: driver.fail(key, reason, settles))
+
+    async def status(self, key: str | None) -> Status:
+        """What is open on a key now. An unknown key has nothing open, and stays unknown."""
+        host = self._open_host()
+        check_key(key)
+        if host.shared is not None:
+            return host.shared.status(key)
+        if not host.holds(key):
+            return Status(key, UNKNOWN, self.machine_class().log)
+        async with self._borrowed(host, key) as driver:
+            return driver.status(key)
+
+    def stats(self) -> Stats:
+        """What an operator watches. It may be called from any thread, and after the session has closed."""
+        loop = self._loop
+        if loop is None and inside_a_loop() and not self._closing:
+            self._open_host()
+        elif loop is not None and loop.is_running() and not (inside_a_loop() and asyncio.get_running_loop() is loop):
+            return asyncio.run_coroutine_threadsafe(self._stats(), loop).result(STATS_SECONDS)
+        host, pipeline = self._host, self.pipeline
+        return self._workers.meter.read(
+            [*pipeline.instructions, *["inference.request"] * pipeline.winds_through_world],
+            self._workers.seats.wanted,
+            host.count_open_keys() if host else 0,
+            host.count_overdue(self._clock.now()) if host and self._clock else 0,
+        )
+
+    async def _stats(self) -> Stats:
+        return self.stats()
+
+    async def _if_known(self, timeout: float | None, key: str | None, begin: Begin) -> Outcome:
+        host = self._open_host()
+        check_key(key)
+        if host.holds(key):
+            return await self._within(timeout, host, key, begin)
+        return Outcome(key, UNKNOWN, self.machine_class().log, 0, ())
+
+    async def _within(self, timeout: float | None, host: Host, key: str | None, begin: Begin) -> Outcome:
+        """A call that may have to wait for its machine, or has a time limit."""
         outcome, at = None, self._clock.now() if self._clock else None  # not the time when its machine is open
         try:
             async with asyncio.timeout(timeout) as limit, self._borrowed(host, key) as driver:
-                outcome = driver.submit(facts, key, at)
+                outcome = begin(driver, at)
                 if outcome.done():
                     await asyncio.sleep(0)
                 return await outcome
@@ -195,33 +254,22 @@ class Session:
         A reader is only a position in the log, so a slow one holds nothing up. With a machine for
         each key, name the key: the tuples are those of its own log, registrations included.
         """
+        return self._follower(offset, key).tuples()
+
+    def _follower(self, offset: int, key: str | EllipsisType | None) -> Follower:
         host = self._open_host()
         if offset < 0:
             raise ValueError(f"an offset is not negative, but this is {offset}")
         if key is not ...:
             check_key(key)
-        elif isinstance(host, MachinePerKey):
-            raise UsageError("each key has its own log in this session, so follow needs a key")
-        return self._follow(host, offset, key)
-
-    async def _follow(self, host: Host, offset: int, key: str | EllipsisType | None) -> AsyncIterator[WaveTuple]:
-        topic, chosen = (key, ...) if isinstance(host, MachinePerKey) else (..., key)
-        while True:
-            news, closed = self._workers.next_news(topic), self._closed
-            log, stop = await self._read(host, None if key is ... else key) or (None, 0)
-            if log is not None:
-                async for tuple_ in _in_turns(log, offset or log.start, stop, chosen):
-                    yield tuple_
-                offset = max(offset, stop)
-            if closed:
-                return
-            del log  # which would keep a closed machine's memory
-            await news.wait()
-
-    async def _read(self, host: Host, key: str | None) -> tuple[Log, int] | None:
         if isinstance(host, OneMachine):
-            return host.shared.acknowledged()
-        if self._closed:
+            return Follower(host.acknowledged, self._workers, offset, ..., key)
+        if key is ...:
+            raise UsageError("each key has its own log in this session, so follow needs a key")
+        return Follower(partial(self._read_own_log, host, key), self._workers, offset, key, ...)
+
+    async def _read_own_log(self, host: MachinePerKey, key: str | None) -> tuple[Log, int] | None:
+        if self._workers.closed:
             log = await host.last_read(key)
             return None if log is None else (log, log.stop)
         if self._finishing or not host.holds(key):
@@ -272,7 +320,7 @@ class Session:
 
     def _open_host(self) -> Host:
         if self._closing:
-            raise UsageError("the session is closed")
+            raise closed_session()
         loop = asyncio.get_running_loop()
         if self._host is None:
             self._host, self._loop = self._make_host(), loop
@@ -293,19 +341,10 @@ class Session:
                 await self._host.close()
                 await close_controllers(self._controllers)
         finally:
-            self._closed = True
             self._workers.shut_down()
 
 
-async def _in_turns(log: Log, first: int, stop: int, key: str | EllipsisType | None) -> AsyncIterator[WaveTuple]:
-    """One key's tuples, or all. However long the log, this neither holds up the loop nor lists them first."""
-    for start in range(first, stop, FOLLOW_WINDOW):
-        if start > first:
-            await asyncio.sleep(0)
-        window = log[start : min(start + FOLLOW_WINDOW, stop)]
-        if len(window) < min(FOLLOW_WINDOW, stop - start):
-            raise UsageError(f"offset {start:,} has been archived: the log now starts at offset {log.start:,}")
-        for count, tuple_ in enumerate(window if key is ... else window.select(key=key), 1):
-            yield tuple_
-            if not count % FOLLOW_SLICE:
-                await asyncio.sleep(0)
+def _settles(wait: object) -> bool:
+    if wait not in ("settled", "committed"):
+        raise ValueError(f"wait must be 'settled' or 'committed', not {wait!r}")
+    return wait == "settled"

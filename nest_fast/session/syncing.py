@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import Executor
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Defect
@@ -12,6 +12,7 @@ from ..errors import Defect
 if TYPE_CHECKING:
     from ..protocol import Log
     from ..store.store import Store
+    from .workers import Workers
 
 Promise = tuple["asyncio.Future[Any]", Any]  # a future, and the result or exception that it will get
 
@@ -19,12 +20,13 @@ Promise = tuple["asyncio.Future[Any]", Any]  # a future, and the result or excep
 class Syncer:
     """`changed` is called whenever more of the log is acknowledged. With no store, that is at once."""
 
-    def __init__(self, log: Log, store: Store | None, threads: Executor, changed: Callable[[], None]) -> None:
+    def __init__(self, log: Log, store: Store | None, workers: Workers, changed: Callable[[], None]) -> None:
         self.busy = False
         self._log = log
         self._store = store
-        self._threads = threads
+        self._workers = workers
         self._changed = changed
+        self._loop = asyncio.get_running_loop()
         self._promises: list[Promise] = []
 
     @property
@@ -46,16 +48,18 @@ class Syncer:
             self._changed()
         else:
             self.busy = True
-            # Not at once: the other callers that are ready to run join this sync.
-            asyncio.get_running_loop().call_soon(self._sync, self._store)
+            self._loop.call_soon(self._sync, self._store)  # not at once: the callers that are ready to run join it
 
     def _sync(self, store: Store) -> None:
         promises, self._promises = self._promises, []
-        flushed = asyncio.get_running_loop().run_in_executor(self._threads, store.flush, self._log.stop)
-        flushed.add_done_callback(lambda _: self._synced(store, promises, flushed.exception()))
+        synced = partial(self._synced, store, promises, store.sync_seconds)
+        self._workers.disk.start(partial(store.flush, self._log.stop), synced)
 
-    def _synced(self, store: Store, promises: list[Promise], error: BaseException | None) -> None:
+    def _synced(
+        self, store: Store, promises: list[Promise], seconds_before: float, _: None, error: BaseException | None
+    ) -> None:
         _resolve(promises if error is None else [(future, own_copy(error)) for future, _ in promises])
+        self._workers.meter.note_sync(store.sync_seconds - seconds_before)
         self.busy = False
         if self._promises or (error is None and store.acknowledged < self._log.stop):
             self.start()

@@ -27,6 +27,7 @@ class _Queued(NamedTuple):
     at: int
     future: asyncio.Future[Outcome]
     start: int  # where the log stopped when it came
+    settles: bool
 
 
 class _CatchUp:
@@ -49,12 +50,14 @@ class TimedDriver(Driver):
             self._behind[key] = _CatchUp(clock.now())  # what an earlier run left may be part of an expiry
             self._behind[key].flights.update(flights)
 
-    def submit(self, facts: list[Any], key: str | None, at: int | None = None) -> asyncio.Future[Outcome]:
+    def submit(
+        self, facts: list[Any], key: str | None, at: int | None = None, settles: bool = True
+    ) -> asyncio.Future[Outcome]:
         now = self._clock.now() if at is None else at
         if key not in self._behind and not self._is_due(key, now):
-            return super().submit(facts, key, now)
+            return super().submit(facts, key, now, settles)
         self._admit(key)
-        queued = _Queued(self._engine.stage_run(facts, now), now, self._loop.create_future(), self._log.stop)
+        queued = _Queued(self._engine.stage_run(facts, now), now, self._loop.create_future(), self._log.stop, settles)
         self.uncommitted.add(queued.future)
         self._behind.setdefault(key, _CatchUp(now)).queue.append(queued)
         self._go_on(key)
@@ -78,7 +81,8 @@ class TimedDriver(Driver):
         return behind is not None and (bool(behind.queue) or self._is_due(key, behind.goal))
 
     def _go_on(self, key: str | None) -> None:
-        behind = self._behind[key]
+        if (behind := self._behind.get(key)) is None:
+            return self._review(key)
         try:
             while not behind.flights and self._step(key, behind):
                 pass
@@ -101,29 +105,27 @@ class TimedDriver(Driver):
             return True
         if not behind.queue:
             return False
-        queued, before = behind.queue[0], self._engine.survey(key=key).entries
+        queued, before = behind.queue[0], self._engine.state_of(key)[0]
         while queued.seeds.remaining:
             self._engine.run_part(queued.seeds)
         self.uncommitted.discard(behind.queue.popleft().future)
-        self._callers.setdefault(key, []).append((queued.future, queued.start, before))
-        self.sweep()
+        self._serve((queued.future, queued.start, before), key, queued.settles)
         behind.flights.clear()  # those are the submission's own
         return True
 
-    def _time_of_answer(self, flight: Flight) -> int | None:
+    def _time_of_answer(self, key: str | None) -> int | None:
         """While its key has earlier business, an answer has the time of its intention, so that it passes none."""
         now = self._clock.now()
         if not self.halted:
-            self.catch_up(flight.key, now)
-        return None if self._must_wait(flight.key) else now
+            self.catch_up(key, now)
+        return None if self._must_wait(key) else now
 
     def _started(self, flight: Flight) -> None:
+        super()._started(flight)
         if behind := self._behind.get(flight.key):
             behind.flights.add(flight)
 
     def _landed(self, flight: Flight) -> None:
         if behind := self._behind.get(flight.key):
             behind.flights.discard(flight)
-            self._go_on(flight.key)
-        else:
-            self._review(flight.key)
+        super()._landed(flight)

@@ -21,8 +21,8 @@ from .sources import Piece
 if TYPE_CHECKING:
     from ..protocol import Facts, LogView
     from ..runtime.feeding import FeedProgress
+    from ..runtime.leftovers import Unanswered
     from ..runtime.machine import Machine
-    from ..runtime.membrane import Unanswered
 
 # A feed keeps its fingerprints until it ends, so that a crash can be accounted for without its sources.
 # A lone piece this large does not, since it can share no fact with another.

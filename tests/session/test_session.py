@@ -400,7 +400,7 @@ async def test_a_reader_does_not_spin_while_the_session_drains(nest):
 
 @in_a_loop
 async def test_a_reader_of_one_key_gives_other_tasks_a_turn_however_far_it_searches(nest, monkeypatch):
-    monkeypatch.setattr("nest_fast.session.session.FOLLOW_WINDOW", 10)
+    monkeypatch.setattr("nest_fast.session.following.WINDOW", 10)
     machine = nest.Machine(echo(nest))
     machine.feed([*map(said, range(100)), said(key="rare")])
     async with nest.Session(machine) as session:
