@@ -125,6 +125,13 @@ class BatchFolder(NamedTuple):
             return Note(**members)._replace(report=ShardReport.from_json(members["report"]))
         return note
 
+    def finished_sizes(self, shard: int) -> dict[str, int]:
+        """Of the logs that its last task finished, by name. Version 0.1 noted these too."""
+        members = _read(self._note(shard))
+        if report := members.get("report"):
+            return {name: size for name, (size, _) in report["logs"].items()}
+        return dict(members.get("logs", {}))
+
     def write_note(self, shard: int, note: Note) -> None:
         members = note._asdict() | {"report": note.report and note.report.to_json()}
         with self._replacing(self._note(shard)) as descriptor:

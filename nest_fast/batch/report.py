@@ -31,6 +31,7 @@ class ShardReport(NamedTuple):
     rule_counts: RuleCounts
     sync_seconds: float = 0
     next_deadline: int | None = None  # which is part of how the shard stands
+    results: int = 0  # in its results file; likewise
 
     @classmethod
     def empty(cls) -> ShardReport:
@@ -38,7 +39,11 @@ class ShardReport(NamedTuple):
 
     def standing(self) -> ShardReport:
         return self.empty()._replace(
-            logs=self.logs, summary=self.summary, fact_types=self.fact_types, next_deadline=self.next_deadline
+            logs=self.logs,
+            summary=self.summary,
+            fact_types=self.fact_types,
+            next_deadline=self.next_deadline,
+            results=self.results,
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -80,6 +85,7 @@ class BatchReport(NamedTuple):
     unfinished_sources: list[str]  # that an earlier call was feeding when it stopped, and this one was not given
     previous: str | None = None  # where the last results were moved, since none were new
     latest_time: int | None = None  # in the input, if the pipeline has deadlines; `summary.overdue` is counted at it
+    results: int = 0  # that the shards' results files hold
 
 
 class BatchError(Defect):

@@ -63,10 +63,10 @@ def run_shard(job: Job, folder: BatchFolder, order: Order) -> ShardReport:
         histories = _histories(job, order, note.names)
         if job.per_key and set(histories) != set(note.names):  # so that no log is forgotten after a crash
             folder.write_note(order.shard, note._replace(names=list(histories), report=None))
-        finished = note.report.logs if note.report else {}
+        finished = folder.finished_sizes(order.shard)
         sizes = {name: stored_bytes(path) for name in histories if (path := folder.path / name).exists()}
         report = _run_all(job, folder, order, histories, adopts=order.may_lack_records and not note.pieces)
-        report.resumed.extend(name for name, size in sizes.items() if name not in finished or finished[name][0] != size)
+        report.resumed.extend(name for name, size in sizes.items() if finished.get(name) != size)
         pieces = note.pieces if report.failed else sorted({*note.pieces, *(piece.id for piece, _ in order.pieces)})
         since = order.round if job.results_new else None
         folder.write_note(order.shard, Note(list(histories), pieces, order.spool.name, report, job.results, since))
@@ -107,7 +107,7 @@ def _placed(pieces: Sequence[tuple[Piece, int]]) -> list[Piece]:
 def _run_all(job: Job, folder: BatchFolder, order: Order, histories: dict[str, _History], adopts: bool) -> ShardReport:
     report = ShardReport.empty()
     summaries, fact_types, sync_seconds = [], Counter[str](), 0.0
-    deadlines = []
+    deadlines, given = [], 0
     results = None  # opened by the first machine to finish: an empty file would pass for a failed shard's results
     with ExitStack() as stack:
         for name, history in histories.items():
@@ -125,15 +125,17 @@ def _run_all(job: Job, folder: BatchFolder, order: Order, histories: dict[str, _
                     summaries[-1] = summaries[-1]._replace(overdue=machine.engine.count_deadlines(order.latest_time))
             report.rule_counts.update(machine.engine.rule_counts())
             sync_seconds += machine.store.sync_seconds if machine.store else 0
-            fact_types.update(machine.log.count_types())
+            fact_types.update(machine.engine.counters().types)
             if job.results:
                 results = results or stack.enter_context(folder.new_results(order.shard))
-                write_lines(machine.log[since:].select(fact_type=job.results), results)
+                write_lines(view := machine.log[since:].select(fact_type=job.results), results)
+                given += len(view)
     return report._replace(
         summary=combine(summaries),
         fact_types=dict(fact_types),
         sync_seconds=sync_seconds,
         next_deadline=min(deadlines, default=None),
+        results=given,
     )
 
 

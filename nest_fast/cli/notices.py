@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 
 from ..authoring.hindsight import rule_notes
 from ..errors import PipelineError
-from ..io.rejects import Reject, taking
+from ..io.files import write_all
+from ..io.rejects import Reject, line_of, taking
 from ..readings.wording import counted, printable
 from ..rules.times import format_time
-from .terminal import say
+from .outputs import descriptor_of
+from .terminal import say, undiverted
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
@@ -62,7 +64,8 @@ def say_unfinished_sources(names: Sequence[str]) -> None:
 @contextmanager
 def counted_rejects(path: str | None) -> Iterator[Callable[[Reject], object] | None]:
     """What `--rejects` asks for. Afterwards it says how many there were."""
-    count = 0
+    count, descriptor = 0, descriptor_of(path) if path else None
+    place = path if descriptor is None else lambda line: write_all(undiverted(descriptor), line_of(line))
 
     def reject(line: Reject) -> None:
         nonlocal count
@@ -70,12 +73,13 @@ def counted_rejects(path: str | None) -> Iterator[Callable[[Reject], object] | N
         if add:
             add(line)
 
-    with taking(path) as add:
+    with taking(place) as add:
         try:
             yield reject if add else None
         finally:
             if count:
-                say(f"rejected {counted(count, 'bad line')}; {path} has the place and cause of each")
+                name = "standard output" if path == "-" else path
+                say(f"rejected {counted(count, 'bad line')}; {name} has the place and cause of each")
 
 
 def say_skipped(skipped: Mapping[str, int]) -> None:
@@ -83,7 +87,13 @@ def say_skipped(skipped: Mapping[str, int]) -> None:
         say(f"skipped {counted(sum(skipped.values()), 'line')} of undeclared types:", *_tally(skipped))
 
 
-def say_outcome(summary: Summary, fact_types: Mapping[str, int], results: list[str], ending: str = "settled") -> None:
+def say_outcome(
+    summary: Summary,
+    fact_types: Mapping[str, int],
+    results: list[str],
+    ending: str = "settled",
+    new_results: int | None = None,
+) -> None:
     """The closing summary, of the whole log. A type asked for as a result is always listed, even with a count of 0."""
     commonest = set(sorted(fact_types, key=lambda name: -fact_types[name])[:LISTED_TYPES])
     listed = {name: count for name, count in fact_types.items() if name in commonest}
@@ -91,6 +101,8 @@ def say_outcome(summary: Summary, fact_types: Mapping[str, int], results: list[s
     say(f"{ending}: {summary.headline()}", *_tally(listed))
     if others := len(fact_types.keys() - listed.keys()):
         say(f"  and {counted(others, 'other fact type')}")
+    if new_results is not None:
+        say(f"gave {counted(new_results, 'new result')}; the counts above include what earlier commands gave")
 
 
 def say_overdue(count: int, latest: int | None) -> None:

@@ -61,12 +61,15 @@ class Outputs:
         if self.store and self._overwrite:
             remove_log(self.store)
 
-    def write(self, log: Log, new_results: Callable[[Log, str], LogView] | None) -> None:
-        """Write the log, unless its store has, and the results: all of them, or those that `new_results` gives."""
+    def write(self, log: Log, new_results: Callable[[Log, str], LogView] | None) -> int | None:
+        """Write the log, unless its store has, and the results; or those that `new_results` gives, and count them."""
         if self._log and not self.store:
             write_views([log], self._log)
-        if path := self._results:
-            write_views([new_results(log, path) if new_results else log.select(fact_type=self._types)], path)
+        if not (path := self._results):
+            return None
+        results = new_results(log, path) if new_results else log.select(fact_type=self._types)
+        write_views([results], path)
+        return len(results) if new_results else None
 
 
 def files_of_store(args: argparse.Namespace, store: str) -> Files:
@@ -76,7 +79,7 @@ def files_of_store(args: argparse.Namespace, store: str) -> Files:
 
 
 def write_views(views: Iterable[LogView], path: str) -> None:
-    descriptor = _descriptor_of(path)
+    descriptor = descriptor_of(path)
     if descriptor is None:
         return write_results(views, path)
     sys.stdout.flush()
@@ -85,7 +88,7 @@ def write_views(views: Iterable[LogView], path: str) -> None:
 
 
 def is_file(path: str) -> bool:
-    return _descriptor_of(path) is None and not is_device(path)
+    return descriptor_of(path) is None and not is_device(path)
 
 
 def refuse_to_replace(path: str | None, remedy: str) -> None:
@@ -97,14 +100,14 @@ def check_outputs(
     args: argparse.Namespace, outputs: Mapping[str, str | None], folder_to_come: str | None = None
 ) -> None:
     """Files are told apart as the system does, so no link, redirection or other spelling hides a clash."""
-    if args.results_out and _descriptor_of(args.results_out) is None:
+    if args.results_out and descriptor_of(args.results_out) is None:
         check_name(args.results_out)
     inputs = {_place(0 if path == "-" else path) for path in _inputs_of(args)} - {None}
     taken: dict[Hashable, str] = {}
     for role, path in outputs.items():
         if path is None:
             continue
-        descriptor = _descriptor_of(path)
+        descriptor = descriptor_of(path)
         if descriptor is None and not is_device(path):
             _check_folder(path, folder_to_come)
         place = _place(path if descriptor is None else descriptor)
@@ -136,7 +139,7 @@ def _inputs_of(args: argparse.Namespace) -> Iterable[str]:
     return [path for path in files if path == "-" or (path and os.path.exists(path))]
 
 
-def _descriptor_of(path: str) -> int | None:
+def descriptor_of(path: str) -> int | None:
     """The open descriptor that a name such as /dev/stderr stands for. It is written to, never replaced."""
     if path == "-":
         return 1

@@ -119,10 +119,10 @@ def _write_and_say(
     args: argparse.Namespace, machine: Machine, outputs: Outputs, intake: Intake | None, how: str
 ) -> None:
     assert machine.pipeline is not None
-    outputs.write(machine.log, intake.new_results if intake and args.results_new else None)
+    new_results = outputs.write(machine.log, intake.new_results if intake and args.results_new else None)
     say_rule_notes(machine.pipeline, machine.engine.rule_counts())
     summary = summarize_live(machine.engine)
-    say_outcome(summary, machine.log.count_types(), args.results, how)
+    say_outcome(summary, machine.engine.counters().types, args.results, how, new_results)
     if machine.store:
         say_unanswered(summary.unanswered, "--resume --unanswered")
 

@@ -9,6 +9,8 @@ from contextlib import contextmanager, redirect_stdout, suppress
 
 from ..readings.wording import printable
 
+_outputs: list[int] = []  # standard output, while it is diverted
+
 
 def open_closed_streams() -> None:
     """Put the null device in their place. Otherwise a log could be opened as descriptor 1, and be printed into."""
@@ -24,13 +26,19 @@ def output_diverted() -> Iterator[None]:
     """Around a user's code: what it prints, or a program that it starts, goes to standard error."""
     sys.stdout.flush()
     output = os.dup(1)
+    _outputs.append(output)
     try:
         os.dup2(2, 1)
         with redirect_stdout(sys.stderr):
             yield
     finally:
-        os.dup2(output, 1)
+        os.dup2(_outputs.pop(), 1)
         os.close(output)
+
+
+def undiverted(descriptor: int) -> int:
+    """The descriptor that now leads where this one did when the command began."""
+    return _outputs[0] if descriptor == 1 and _outputs else descriptor
 
 
 def say(*messages: object) -> None:

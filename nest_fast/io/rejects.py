@@ -23,6 +23,11 @@ class Reject(NamedTuple):
 Rejects = Callable[[Reject], object] | str | os.PathLike[str]  # a function to call with each, or a file for them
 
 
+def line_of(reject: Reject) -> bytes:
+    name, cause = (text.encode(errors="backslashreplace").decode() for text in (reject.file, reject.cause))
+    return spell(reject._replace(file=name, cause=cause)._asdict()) + b"\n"
+
+
 @contextmanager
 def taking(rejects: Rejects | None) -> Iterator[Callable[[Reject], object] | None]:
     """A function that takes each reject.
@@ -44,8 +49,7 @@ def taking(rejects: Rejects | None) -> Iterator[Callable[[Reject], object] | Non
             known = {sha256(last := line).digest() for line in earlier}
 
     def add(reject: Reject) -> None:
-        name, cause = (text.encode(errors="backslashreplace").decode() for text in (reject.file, reject.cause))
-        line = spell(reject._replace(file=name, cause=cause)._asdict()) + b"\n"
+        line = line_of(reject)
         if not known or sha256(line).digest() not in known:
             file.write(line)
 

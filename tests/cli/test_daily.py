@@ -24,8 +24,9 @@ NEW = ("--results", "job.done", "--results-new")
 
 
 def new_results(daily, *files, status=0):
-    daily(*files, options=[*NEW, "--results-out", "new.jsonl"] if daily.command == "run" else NEW, status=status)
+    said = daily(*files, options=[*NEW, "--results-out", "new.jsonl"] if daily.command == "run" else NEW, status=status)
     lines = Path("new.jsonl").read_bytes() if daily.command == "run" else b"".join(logs(daily.out / "results").values())
+    assert status or daily.command == "batch" or f"gave {len(records(lines))} new result" in said
     return sorted(int(each["key"].removeprefix("own")) for each in records(lines))
 
 
@@ -51,6 +52,15 @@ def test_results_that_a_stopped_run_owes_outlast_a_run_that_asks_for_none(run):
     new_results(run, "a", status=1)
     run("a")
     assert new_results(run) == [1, 2]
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdout"])
+def test_rejects_can_go_to_standard_output(daily, name):
+    Path("bad").write_text("{]\n")
+    arguments = ("jobs.yaml", "--functions", "jobs.py", "--facts", "bad", "--out", daily.out)
+    ended = daily.cli(daily.command, *arguments, "--rejects", name)
+    assert (ended.status, [(each["line"], each["text"]) for each in records(ended.out)]) == (0, [(1, "{]")])
+    assert not Path("-").exists()
 
 
 def test_sources_by_input_with_keys_of_two_fields_times_and_rejects(cli):

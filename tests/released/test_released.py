@@ -111,12 +111,14 @@ def test_the_command_of_a_finished_run_feeds_nothing_again(core_name):
 
 
 @pytest.mark.parametrize("interrupted", [False, True])
-def test_the_command_of_a_batch_finishes_it(core_name, interrupted):
+def test_the_command_of_a_batch_finishes_it(core_name, interrupted, capfd):
     if interrupted:
         Path("batch/.batch/done-0001.json").unlink()
         Path("batch/results/shard-0001.jsonl").unlink()
         Path("batch/shard-0001.jsonl").write_bytes(b"".join(whole_lines("batch/shard-0001.jsonl").splitlines(True)[:7]))
     arguments = ["batch", *ORDERS, "--facts", "orders/events.jsonl", "--out", "batch", "--shards", "2"]
     assert main([*arguments, "--results", "order.shipped", "--engine", core_name]) == 0
+    resumed = [line for line in capfd.readouterr().err.splitlines() if line.startswith("resumed")]
+    assert resumed == ["resumed 1 log: shard-0001.jsonl"] * interrupted
     for stored in STORED.glob("batch/**/shard-*.jsonl"):
         assert stored.relative_to(STORED).read_bytes() == stored.read_bytes()
