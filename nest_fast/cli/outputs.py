@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING
 
 from ..errors import LogExistsError, UsageError
 from ..io.files import is_device
+from ..io.following import Follower
 from ..io.results import PLAIN_LINES, check_name, write_results
 from ..io.segments import stored_bytes
 from ..io.writing import write_lines
 from ..store.files import COMPANIONS, Files, remove_log
+from .terminal import undiverted
 
 if TYPE_CHECKING:
     from ..protocol import Log, LogView
@@ -33,6 +35,7 @@ class Outputs:
         self._overwrite: bool = args.overwrite
         self._log: str | None = args.out or (None if args.results else "-")
         self._results: str | None = (args.results_out or "-") if args.results else None
+        self._follower: Follower | None = None
         self.store = self._log if self._log and is_file(self._log) else None
         if (args.results_out or args.results_new) and not args.results:
             args.parser.error("--results-out and --results-new need --results TYPE")
@@ -61,8 +64,23 @@ class Outputs:
         if self.store and self._overwrite:
             remove_log(self.store)
 
+    def follower(self) -> Follower | None:
+        """What writes the only output while the log grows, if that is plain lines in a regular file."""
+        paths = [path for path in (self._log, self._results) if path]
+        if self.store or paths[1:]:
+            return None
+        if (descriptor := descriptor_of(paths[0])) is not None:
+            if _place(undiverted(descriptor)) is not None:
+                self._follower = Follower(undiverted(descriptor), self._types)
+        elif is_file(paths[0]) and check_name(paths[0]) == PLAIN_LINES:
+            self._follower = Follower(paths[0], self._types)
+        return self._follower
+
     def write(self, log: Log, new_results: Callable[[Log, str], LogView] | None) -> int | None:
         """Write the log, unless its store has, and the results; or those that `new_results` gives, and count them."""
+        if self._follower:
+            self._follower.finish(log)
+            return None
         if self._log and not self.store:
             write_views([log], self._log)
         if not (path := self._results):

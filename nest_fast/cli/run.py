@@ -6,12 +6,12 @@ import argparse
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import partial
 from typing import TYPE_CHECKING
 
 from ..errors import Defect
 from ..readings.summary import summarize_live
 from ..runtime.faults import reported
+from ..runtime.feeding import FEED_SLICE, FeedProgress
 from ..runtime.steps import check_results, feed_in_order
 from . import options
 from .inputs import add_inputs, read_given, values_of
@@ -23,6 +23,7 @@ from .terminal import output_diverted
 from .wiring import Wiring
 
 if TYPE_CHECKING:
+    from ..io.following import Follower
     from ..runtime.machine import Machine
     from .resuming import Intake
 
@@ -87,7 +88,10 @@ def execute(args: argparse.Namespace) -> int:
                     segments=args.segments,
                     segment_bytes=args.segment_bytes,
                 )
-            report = partial(progress, "facts") if progress.wanted else None
+            # Others' code may fail or be slow, and a draft would lie about meanwhile.
+            follows = len(given.facts) > FEED_SLICE and not (controllers or wiring.runs_users_code or args.results_new)
+            follower = outputs.follower() if follows else None
+            report = _reporter(progress, machine, follower and args.ending.enter_context(follower))
             # Not `with machine`, which would record a refused resume as its defect.
             with closing(machine), _exit_as_defect():
                 if intake:
@@ -113,6 +117,15 @@ def execute(args: argparse.Namespace) -> int:
     if not wiring.runs_users_code:
         args.left_to_system = (machine, given)
     return 0
+
+
+def _reporter(progress: Progress, machine: Machine, follower: Follower | None) -> FeedProgress | None:
+    def report(done: int, total: int) -> None:
+        if follower:
+            follower.follow(machine.log)
+        progress("facts", done, total)
+
+    return report if follower or progress.wanted else None
 
 
 def _write_and_say(
