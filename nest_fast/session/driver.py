@@ -97,7 +97,7 @@ class Driver(Scheduler):
         if self._has_unfold and facts and not self._served:
             self._served.append(key)
         future: asyncio.Future[Outcome] = asyncio.Future(loop=self._loop)
-        if engine.pending or self._flights or self._faults:
+        if engine.pending or self._flights or self._faults or self._membrane.backlog:
             self._serve((future, start, before), key, settles)
         else:
             self._syncer.deliver(future, Outcome(key, engine.state_of(key), self._log, start, before))
@@ -107,10 +107,7 @@ class Driver(Scheduler):
         """With nothing to try, it does not wait for what is running."""
         self._admit(None, new=False)
         if facts := prepare_retry(self._membrane, key):
-            try:
-                return self.submit(facts, key, at, settles)
-            finally:
-                self.sweep()
+            return self.submit(facts, key, at, settles)
         return self._outcome_from(self._log.stop, key, settles=False)
 
     def fail(self, key: str | None, reason: str, settles: bool) -> asyncio.Future[Outcome]:
