@@ -8,6 +8,7 @@ from typing import Any
 from ..errors import Diagnostic, PipelineError
 from ..limits import MAX_DEPTH
 from ..rules.messages import Path, spell_path
+from ..rules.numbers import read_decimal
 from ..rules.schema import schema_faults
 from ..rules.values import Refusal, plain_value
 from .document import Node
@@ -69,7 +70,7 @@ def _load(file: str) -> dict[str, Any]:
 
     text = read_text(file)
     try:
-        schema: dict[str, Any] = plain_value(json.loads(text), "$", MAX_DEPTH - MAX_NESTING)
+        schema: dict[str, Any] = plain_value(json.loads(text, parse_float=read_decimal), "$", MAX_DEPTH - MAX_NESTING)
     except json.JSONDecodeError as error:
         raise PipelineError([Diagnostic("", f"not valid JSON: {error.msg}", file, error.lineno, error.colno)]) from None
     except (Refusal, RecursionError, ValueError) as error:

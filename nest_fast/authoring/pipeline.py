@@ -100,11 +100,13 @@ class Pipeline:
     @property
     def fingerprint(self) -> str:
         """A digest of the records and the inputs, which comments and layout do not change."""
+        import json
         from hashlib import sha256
 
         # Batch folders store this, so the later members of an input count only where they are declared.
         inputs = [list(each if each.lists or each.key or each.time else each[:3]) for each in self.inputs]
-        return sha256(spell([without_paths(self._compiled.records), inputs])).hexdigest()
+        records = json.loads(spell(without_paths(self._compiled.records)))  # and a long decimal as its float
+        return sha256(spell([records, inputs])).hexdigest()
 
     def programme(self, core: Core) -> Programme:
         """The records as the tables of `core`, made once and shared by every machine."""

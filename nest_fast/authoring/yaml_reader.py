@@ -16,6 +16,7 @@ from ruamel.yaml.reader import ReaderError
 
 from ..errors import Diagnostic, PipelineError
 from ..rules.messages import Path, spell_path
+from ..rules.numbers import read_decimal
 from ..rules.values import Refusal, plain_value
 from .document import Document, Position
 from .limits import MAX_ALIASED_CHARACTERS, MAX_ALIASED_VALUES, MAX_FILE_BYTES, MAX_NESTING
@@ -196,7 +197,8 @@ class _Builder:
         value = self._checked(value, path)
         if tag == _TAG_PREFIX + "float" and type(value) is int:
             return float(value)
-        if tag is not None and _TAG_TYPES.get(tag.removeprefix(_TAG_PREFIX)) is not type(value):
+        sort = float if isinstance(value, float) else type(value)
+        if tag is not None and _TAG_TYPES.get(tag.removeprefix(_TAG_PREFIX)) is not sort:
             self._refuse_tag(tag, path)
         return value
 
@@ -225,7 +227,7 @@ def _resolve(text: str) -> object:
         return text
     if number["decimal"] or number["prefixed"]:
         return int(text, 10 if number["decimal"] else 0)
-    return float(text if number["float"] else text.replace(".", ""))
+    return read_decimal(text.removeprefix("+")) if number["float"] else float(text.replace(".", ""))
 
 
 def _gathered(value: object, parts: list[_Built]) -> _Built:

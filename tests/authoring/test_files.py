@@ -80,6 +80,22 @@ def test_scalars_follow_the_core_schema_of_yaml_1_2(written, value):
     assert (document.errors, repr(document.value)) == ([], repr({"on": value}))
 
 
+def test_a_long_decimal_keeps_its_digits_and_what_was_stored_with_its_float_goes_on(nest, package, tmp_path):
+    def pipeline(number):
+        where = f"match: a, where: [{{ field: n, gte: +{number}, lte: !!float {number} }}]"
+        folder = package(PIPELINE.replace("match: a", where))
+        (folder / "schemas" / "s.json").write_text(f'{{"properties": {{"n": {{"maximum": {number}}}}}}}')
+        return nest.load_pipeline(folder)
+
+    long, rounded = pipeline("1700000000.123456789"), pipeline("1700000000.1234567")
+    machine = nest.Machine(long)
+    assert machine.log.to_jsonl().count(b":1700000000.123456789") == 3
+    assert len(machine.settle([nest.fact("a", {"n": 1700000000.1234567})])) == 3
+    assert long.fingerprint == rounded.fingerprint
+    nest.Machine(rounded, store=tmp_path / "log").close()
+    nest.Machine.resume(tmp_path / "log", long).close()
+
+
 def test_aliases_and_merges_repeat_values():
     document = parse_yaml("a: &x {p: 1, q: 2}\nb: *x\nc: {q: 3, <<: *x}\nd: {<<: *x, q: 4}", "")
     assert list(document.value.values()) == [{"p": 1, "q": q} for q in (2, 2, 3, 4)]

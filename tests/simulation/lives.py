@@ -188,7 +188,10 @@ class Program:
         workers.LocalWorkers = lambda _: ThreadPoolExecutor(1)
         arguments = [scenario.entrance, "pipeline.yaml", "--functions", "simulated", "--engine", scenario.core]
         arguments += ["--out", "log", "--loop-limit", LOOP_LIMIT, "--facts", *(f"day{day}" for day in life.files)]
-        arguments += ["--shards", 2] * (scenario.entrance == "batch") + ["--until", "1970-01-01T10:00:00Z"] * self.is_last
+        arguments += ["--shards", 2] * (scenario.entrance == "batch") + [
+            "--until",
+            "1970-01-01T10:00:00Z",
+        ] * self.is_last
         arguments += [part for size in scenario.store.values() for part in ("--segment-bytes", size)]
         if os.path.exists("log"):
             arguments += ["--resume"] + ["--unanswered", "discharge"] * life.asks
