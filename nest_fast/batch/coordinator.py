@@ -179,6 +179,7 @@ class _Call:
             sources=[_source_report(source, fed) for source in self._admitted],
             unfinished_sources=known.names(known.pieces() - held),
             latest_time=self._latest_time,
+            results=sum(report.results for report in reports),
         )
 
     def _sources(self) -> list[Source]:

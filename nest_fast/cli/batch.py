@@ -168,8 +168,9 @@ def _say_report(report: BatchReport, pipeline: Pipeline, args: argparse.Namespac
         more = ", ..." if len(report.resumed) > LISTED_LOGS else ""
         say(f"resumed {counted(len(report.resumed), 'log')}: {', '.join(report.resumed[:LISTED_LOGS])}{more}")
     if report.logs:
+        ending = "the finished logs" if report.failed else "settled"
         say_outcome(
-            report.summary, report.fact_types, args.results, "the finished logs" if report.failed else "settled"
+            report.summary, report.fact_types, args.results, ending, report.results if args.results_new else None
         )
     say_overdue(report.summary.overdue, report.latest_time)
     say_unanswered(report.summary.unanswered, "--unanswered")

@@ -26,7 +26,7 @@ NEW = ("--results", "job.done", "--results-new")
 def new_results(daily, *files, status=0):
     said = daily(*files, options=[*NEW, "--results-out", "new.jsonl"] if daily.command == "run" else NEW, status=status)
     lines = Path("new.jsonl").read_bytes() if daily.command == "run" else b"".join(logs(daily.out / "results").values())
-    assert status or daily.command == "batch" or f"gave {len(records(lines))} new result" in said
+    assert status or f"gave {len(records(lines))} new result" in said
     return sorted(int(each["key"].removeprefix("own")) for each in records(lines))
 
 
