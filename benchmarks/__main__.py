@@ -1,8 +1,9 @@
-"""Run the benchmarks, and print each ratio beside its target. Other options go to pytest."""
+"""Print each speed target, and whether it is met. Other options go to pytest."""
 
 import argparse
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -26,7 +27,11 @@ class Collector:
 def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__, allow_abbrev=False)
     parser.add_argument("--size", choices=SIZES, default="usual", help="a fiftieth of the usual input, or ten times it")
-    parser.add_argument("--targets", action="store_true", help="only the speed targets, on the headline workloads")
+    add = partial(
+        parser.add_mutually_exclusive_group().add_argument, dest="marks", action="store_const", default="target"
+    )
+    add("--all", const="not ten_million", help="also the other workloads, and figures that have no target")
+    add("--ten-million", const="ten_million", help="only the targets of `run` on ten million facts")
     parser.add_argument(
         "-k", metavar="WORDS", default="", help="only benchmarks that match, such as 'joins and orders'"
     )
@@ -39,7 +44,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
 
 
 def run(args: argparse.Namespace, for_pytest: list[str]) -> tuple[Results, int]:
-    options = [f"--size={args.size}", f"--rounds={args.rounds}", "-k", args.k, "-m", "target" if args.targets else ""]
+    options = [f"--size={args.size}", f"--rounds={args.rounds}", "-k", args.k, "-m", args.marks]
     options += ["--benchmark-quiet", "--no-header", "--tb=short", "-rsfE", "-p", "no:cacheprovider"]
     collector = Collector()
     with redirect_stdout(sys.stderr):  # standard output is for the tables alone

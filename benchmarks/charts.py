@@ -8,7 +8,7 @@ from .figures import Results, Row
 from .tables import spell, three_digits
 
 OURS, OTHERS, MISSED = "#1f6fb2", "#a9b1ba", "#c8442f"
-PEER_WORKS = ("flights: command line", "flights: dicts to settled log", "flights: read_log", "flights: log.write")
+PEER_WORKS = ("flights: run, the whole log", "flights: run, results only", "flights: read_log", "flights: log.write")
 
 
 def draw(results: Results, folder: Path) -> None:

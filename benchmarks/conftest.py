@@ -16,7 +16,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "target: a benchmark that `--targets` runs")
+    config.addinivalue_line("markers", "target: a benchmark that runs by default")
+    config.addinivalue_line("markers", "ten_million: a benchmark that only `--ten-million` runs")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -10,9 +10,11 @@ from typing import Literal, Self
 
 from pytest_benchmark.plugin import get_cpu_info
 
+from nest_fast.io.threads import usable_threads
+
 from .places import TMPFS
 
-LIBRARIES = ("orjson", "msgspec", "duckdb", "polars", "pyarrow", "csp", "bytewax")
+LIBRARIES = ("orjson", "msgspec", "duckdb", "polars", "pyarrow", "dbos")
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def describe_machine() -> dict[str, str]:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     installed = {found.name.lower(): found.version for found in distributions()}
     return {
-        "machine": f"{processor}, {os.cpu_count()} cores, {memory >> 30} GB, {platform.system()}",
+        "machine": f"{processor}, {usable_threads()} cores, {memory >> 30} GB, {platform.system()}",
         "python": platform.python_version(),
         "libraries": ", ".join(f"{name} {installed[name]}" for name in LIBRARIES if name in installed),
         "files": TMPFS or "the temporary folder, which may be on disk",

@@ -18,6 +18,7 @@ from typing import Any
 import orjson
 import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
+from ruamel.yaml import YAML
 
 import nest_fast
 
@@ -47,6 +48,12 @@ class Input:
             )
         return self._pipelines[nest]
 
+    def command(self) -> list[Any]:
+        """The arguments of Python for `nest-fast run` on this input, less its output."""
+        document = self.path.with_suffix(".yaml")
+        YAML().dump(self.workload.document, document)
+        return ["-m", "nest_fast", "run", document, "--facts", self.path]
+
     @cached_property
     def dicts(self) -> list[dict[str, Any]]:
         with self.path.open("rb") as lines, collector_off():
@@ -75,10 +82,10 @@ class Bench:
         self.folder = folder
         self.out = folder / "output" / "out.jsonl"  # its folder is emptied before each round
         self.scale = SIZES[options.size]
-        self.wide = options.markexpr != "target"  # whether to time contestants that no target names
+        self.wide = options.markexpr == "not ten_million"  # whether to time contestants that are known to be slow
         self._benchmark = benchmark
         self._node = node
-        self._rounds = options.rounds
+        self.rounds = options.rounds
 
     def sized(self, usual: int) -> int:
         return max(1, round(usual * self.scale))
@@ -109,7 +116,7 @@ class Bench:
         # The fixture times one contestant, so each gets a copy of it.
         timer: Any = copy.copy(self._benchmark)
         timer.group, timer.name, timer.fullname = self._node.name, who, f"{self._node.nodeid}::{who}"
-        timer.pedantic(lambda *argument: kept.append(work(*argument)), setup=prepare, rounds=rounds or self._rounds)
+        timer.pedantic(lambda *argument: kept.append(work(*argument)), setup=prepare, rounds=rounds or self.rounds)
         return Figure(who, timer.stats["min"] / count, "s", per), kept.pop()
 
     def process(self, who: str, *arguments: Any, count: int = 1, per: str = "", rounds: int | None = None) -> Figure:
@@ -140,6 +147,12 @@ class Bench:
         """Report how many times as fast as `other` we are."""
         self._add(work, ours, other, "speed", at_least)
 
+    def beside(self, work: str, ours: Figure, peers: list[Figure], at_least: float) -> None:
+        """Report our speed against each peer. The target is against the fastest that is installed."""
+        fastest = min(peers, key=lambda figure: figure.value or float("inf"))
+        for theirs in peers:
+            self.speed(work, ours, theirs, at_least if theirs is fastest else None)
+
     def cost(self, work: str, ours: Figure, other: Figure, at_most: float | None = None) -> None:
         """Report how many times the time or memory of `other` we take."""
         self._add(work, ours, other, "cost", at_most)
@@ -150,7 +163,7 @@ class Bench:
 
 
 def over(workloads: Iterable[Workload], target: bool = False) -> pytest.MarkDecorator:
-    """Run a benchmark on each workload. With `target`, `--targets` runs it on the headline ones."""
+    """Run a benchmark on each workload. With `target`, the headline ones are run by default."""
     cases = [
         pytest.param(each, id=each.name, marks=[pytest.mark.target] if target and each.headline else [])
         for each in workloads
@@ -177,9 +190,9 @@ def fingerprint(values: Iterable[Any]) -> int:
     return sum(hash(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)) for value in values)
 
 
-def fingerprint_file(path: Path) -> int:
+def fingerprint_file(path: Path, read: Callable[[bytes], Any] = orjson.loads) -> int:
     with path.open("rb") as lines:
-        return fingerprint(map(orjson.loads, lines))
+        return fingerprint(map(read, lines))
 
 
 def same_lines(one: Path, other: Path) -> bool:

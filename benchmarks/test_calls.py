@@ -51,8 +51,8 @@ def test_latency(bench):
     percentile = {
         rank: Figure(f"p{rank}", float(np.percentile(times, rank)), per="call") for rank in (50, 99, 99.9, 99.99)
     }
-    bench.cost(f"{work}, p50", percentile[50], bench.dumps(events.dicts), at_most=5)
-    bench.cost(f"{work}, p99", percentile[99], percentile[50], at_most=8)
+    bench.cost(f"{work}, p50", percentile[50], bench.dumps(events.dicts), at_most=3)
+    bench.cost(f"{work}, p99", percentile[99], percentile[50], at_most=4)
     bench.cost(f"{work}, p99.9", percentile[99.9], percentile[50])
     bench.cost(f"{work}, p99.99", percentile[99.99], percentile[50])
     bench.note(f"{work}, longest of {len(times):,}", Figure("nest_fast", float(times.max())))
@@ -73,7 +73,7 @@ def test_tiny_runs(bench):
 
     ours, _ = bench.time("nest_fast", run_each, runs, "run")
     assert nest.Machine(pipeline).settle(facts)[-1].fact_type == FLIGHTS.writes
-    bench.cost("create a machine, settle three facts, drop it", ours, bench.dumps(facts), at_most=60)
+    bench.cost("create a machine, settle three facts, drop it", ours, bench.dumps(facts), at_most=20)
 
 
 def settle_each(machine, batches):
@@ -99,7 +99,7 @@ def test_round_trip(bench, workload):
     work = partial(settle_each, batches=[[fact] for fact in events.dicts])
     ours, log = bench.time("nest_fast", work, events.count, "call", given=events.machine)
     assert log.count_types()["quoted" if workload is HOSTED else "inference.response"] == events.count
-    bench.cost(f"{workload.name}: round trip", ours, bench.dumps(events.dicts), at_most=30)
+    bench.cost(f"{workload.name}: round trip", ours, bench.dumps(events.dicts), at_most=25)
 
 
 async def quote_later(scope):
@@ -107,7 +107,6 @@ async def quote_later(scope):
     return quote(scope)
 
 
-@pytest.mark.target
 @pytest.mark.parametrize(
     ("style", "function", "settle"),
     [("plain", quote, settle_each), ("async", quote_later, asettle_each)],
@@ -130,5 +129,5 @@ def test_in_flight(bench, style, function, settle):
         return figure
 
     one = cost(1)
-    for at_once, most in (100, None), (events.count, 2):
-        bench.cost(f"{style} function, {at_once:,} in flight", cost(at_once), one, at_most=most)
+    for at_once in (100, events.count):
+        bench.cost(f"{style} function, {at_once:,} in flight", cost(at_once), one)

@@ -21,13 +21,6 @@ def log_and_file(bench, workload, most):
     return log, path
 
 
-def beside_peers(bench, work, ours, peers, others):
-    """The target is twice the fastest of the peers that are installed."""
-    fastest = min(peers, key=lambda figure: figure.value or float("inf"))
-    for theirs in peers + others:
-        bench.speed(work, ours, theirs, at_least=2 if theirs is fastest else None)
-
-
 @over(JOINS, target=True)
 def test_read_and_write(bench, workload):
     """Each contestant reads the log into its own form, and must write the same lines from it. So must the machine."""
@@ -53,12 +46,13 @@ def test_read_and_write(bench, workload):
     reading, _ = bench.time("floor", partial(floor.read, path), size, "byte")
     writing, _ = bench.time("floor, writing", partial(floor.write, bench.out, size), size, "byte")
 
-    beside_peers(bench, f"{workload.name}: read_log", ours.read, [msgspec.read, duckdb.read, raw.read], [reading])
+    work, afresh = f"{workload.name}: log.write", afresh.named("nest_fast")
+    bench.beside(f"{workload.name}: read_log", ours.read, [msgspec.read, duckdb.read, raw.read], at_least=2.5)
+    bench.speed(f"{workload.name}: read_log", ours.read, reading)
+    bench.beside(work, afresh, [msgspec.write, duckdb.write], at_least=2)
     # Raw payloads are text that is already spelled, which only a log read from a file has. So they set no target.
-    copiers = [raw.write, writing.named("floor")]
-    beside_peers(
-        bench, f"{workload.name}: log.write", afresh.named("nest_fast"), [msgspec.write, duckdb.write], copiers
-    )
+    for copier in (raw.write, writing.named("floor")):
+        bench.speed(work, afresh, copier)
     bench.speed(f"{workload.name}: log.write after read_log", ours.write, raw.write)
 
 

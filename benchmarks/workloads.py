@@ -27,7 +27,7 @@ class Workload:
     callbacks: Callable[[Any], dict[str, Any]] | None = None  # namespace -> the options of its Machine
     strategies: dict[str, Any] | None = None
     sample: int = 5000  # facts that the reference gets
-    headline: bool = False  # `--targets` runs every target on it
+    headline: bool = False  # its targets are run by default
 
     @property
     def slots(self) -> dict[str, str]:
@@ -76,6 +76,7 @@ WINDING = pipelines.pipeline(["said"], [pipelines.semantic_knot("intent", "said"
 FLIGHTS = Workload(
     "flights", YAML(typ="safe").load(FLIGHTS_EXAMPLE / "pipeline.yaml"), events.flights, 992_643, headline=True
 )
+CHAT = Workload("chat", pipelines.join(prompt="prompt.sent", reply="reply.sent"), events.chat, 30_000, sample=2000)
 KNOTS = Workload("thousand_knots", pipelines.sensors(1000), events.readings(1000), 500_000, sample=500)
 MANY_KEYS = Workload("five_million_keys", PAIR, events.many_keys, 5_500_000)
 HOSTED = Workload("hosted_functions", pipelines.service(), events.readings(), 100_000, function_host)
@@ -86,7 +87,7 @@ JOINS = [
     FLIGHTS,
     Workload("orders", ORDER, events.orders, 1_000_000),
     Workload("rides", RIDE, events.rides, 1_000_000, headline=True),  # held out: do not profile on it
-    Workload("chat", pipelines.join(prompt="prompt.sent", reply="reply.sent"), events.chat, 30_000, sample=2000),
+    CHAT,
 ]
 
 WORKLOADS = [
