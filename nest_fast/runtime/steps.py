@@ -41,7 +41,7 @@ def feed_in_order(
     """
     steps: list[Callable[[], object]] = [
         *([partial(machine.decide, unanswered)] if unanswered else []),
-        machine.settle,
+        partial(machine.feed, ()),  # which takes each key's answers in order, as the unbroken run would have
         begin,
         partial(machine.settle, values),
         partial(machine.feed, facts.in_time_order(), progress),
