@@ -6,6 +6,9 @@ from glob import glob
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
+# The first macOS whose C++ library can spell a float.
+os.environ.setdefault("MACOSX_DEPLOYMENT_TARGET", "13.3")
+
 checked = os.environ.get("NEST_FAST_SANITIZE") == "1"
 sanitizers = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if checked else []
 # Cython's error paths make small functions look large, so the compiler must be told to inline them.

@@ -87,18 +87,34 @@ static inline char *put_unsigned(char *out, uint64_t n) { return std::to_chars(o
 static inline char *put_shortest(char *out, double x, bool plain) {
     return std::to_chars(out, out + 31, x, plain ? std::chars_format::fixed : std::chars_format::scientific).ptr;
 }
-static inline bool parse_double(const char *start, const char *end, double *x) {
+// Of a number in wire spelling. One that is too small for a double may leave `x` as it was.
+static inline void parse_double(const char *start, const char *end, double *x) {
 #if defined(__cpp_lib_to_chars)
-    return std::from_chars(start, end, *x).ec == std::errc();
-#else
-    PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *text = PyUnicode_FromStringAndSize(start, end - start);
-    PyObject *number = text ? PyFloat_FromString(text) : NULL;
-    *x = number ? PyFloat_AS_DOUBLE(number) : (PyErr_Clear(), HUGE_VAL);
-    Py_XDECREF(text);
-    Py_XDECREF(number);
-    PyGILState_Release(gil);
-    return __builtin_isfinite(*x);
+    std::from_chars(start, end, *x);
+#else  // libc++, whose `from_chars` takes no floats. `strtod` gets no point, since that would depend on the locale.
+    static const double tens[] = {1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+    const size_t most = 768;  // of the digits after so many, all that matters is whether any is not zero
+    char digits[most + 24];
+    size_t count = 0;
+    uint64_t whole = 0;
+    int64_t exponent = 0, written = 0;
+    bool negative = *start == '-', is_fraction = false;
+    for (start += negative; start < end && (*start | 0x20) != 'e'; start++) {
+        exponent -= is_fraction;
+        if (*start == '.') is_fraction = true;
+        else if (count > most) exponent++, digits[most] |= *start != '0';
+        else if (count || *start != '0') digits[count++] = *start, whole = 10 * whole + (*start - '0');
+    }
+    if (start < end) std::from_chars(start + 1 + (start[1] == '+'), end, written);
+    exponent += written;
+    if (count <= 15 && -15 <= exponent && exponent <= 0) {
+        *x = whole / tens[-exponent];  // both are exact, so this rounds once
+    } else {
+        digits[count] = 'e';
+        *std::to_chars(digits + count + 1, digits + count + 22, exponent).ptr = 0;
+        *x = strtod(digits, NULL);
+    }
+    *x = negative ? -*x : *x;
 #endif
 }
 

@@ -24,7 +24,7 @@ cdef extern from "intrinsics.h" nogil:
 
     char* put_unsigned(char* out, uint64_t n)
     char* put_shortest(char* out, double x, bint plain)
-    bint parse_double(const char* start, const char* end, double* x)
+    void parse_double(const char* start, const char* end, double* x)
 
     void prepare_to_throw()
     void forbid(const void* at, size_t size)
