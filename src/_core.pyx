@@ -44,7 +44,7 @@ from operator import attrgetter
 from nest_fast import core_types, limits
 from nest_fast.rules import comparing, defects, failures
 from nest_fast.rules.answers import miscorrelation, plain_reply
-from nest_fast.rules.conditions import Junction
+from nest_fast.rules.conditions import ORDERS, Junction
 from nest_fast.rules.envelope import checked_emission, checked_integration, emissions_of
 from nest_fast.errors import UsageError
 from nest_fast.rules.lines import BadLine, Undeclared, parse_line, wrong_offset
@@ -132,8 +132,8 @@ include "engine/survey.pxi"
 include "engine/counts.pxi"
 include "engine/inspection.pxi"
 include "engine/status.pxi"
-include "engine/history.pxi"
 include "engine/claims.pxi"
+include "engine/history.pxi"
 include "engine/seeds.pxi"
 include "engine/cursor.pxi"
 include "engine/engine.pxi"

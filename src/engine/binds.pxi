@@ -36,10 +36,10 @@ cdef class OperatorBind(Descriptor):
     cdef inline int fire(self, Turn turn, Cell* rendezvous) except -1 nogil:
         """If its scope is whole."""
         cdef Value uid = absent()
-        cdef const Gate* gate
         if self.awaits_activation(rendezvous) or rendezvous.touched < self.plan.slot_count:
             return 0
-        gate = self.failing_gate(rendezvous)
+        cdef size_t passed = self.gates_passed(rendezvous)
+        cdef const Gate* gate = self.plan.gates + passed if passed < self.plan.gate_count else NULL
         if not (self.project(turn, rendezvous, &uid) if gate == NULL else self.reject(turn, rendezvous, gate)):
             return 0
         if self.plan.fires == ONCE:
@@ -95,14 +95,14 @@ cdef class OperatorBind(Descriptor):
     cdef inline Value grade_at(self, Cell* rendezvous, const Gate* gate) noexcept nogil:
         return absent() if gate.slot == NO_SLOT else member_of(slots_of(rendezvous) + gate.slot, GRADE)
 
-    cdef inline const Gate* failing_gate(self, Cell* rendezvous) except? NULL nogil:
+    cdef inline Py_ssize_t gates_passed(self, Cell* rendezvous) except -1 nogil:
         cdef Value grade
         cdef size_t at
         for at in range(self.plan.gate_count):
             grade = self.grade_at(rendezvous, self.plan.gates + at)
             if not (is_number(&grade) and reaches(&grade, self.plan.gates + at)):
-                return self.plan.gates + at
-        return NULL
+                return at
+        return self.plan.gate_count
 
     cdef bint reject(self, Turn turn, Cell* rendezvous, const Gate* gate) except -1 nogil:
         cdef Value grade = self.grade_at(rendezvous, gate)

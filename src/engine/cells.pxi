@@ -72,9 +72,16 @@ cdef class Cells:
     cdef Vector by_key
     cdef size_t count
     cdef Cell* free_cells[SIZE_CLASSES]
+    cdef uint32_t recent_key  # the last that was asked for, plus one; a turn asks for the same again and again
+    cdef KeyCells* recent
+
+    cdef inline KeyCells* entry(self, uint32_t key) noexcept nogil:
+        return <KeyCells*>vector_at(&self.by_key, key, sizeof(KeyCells))
 
     cdef inline KeyCells* of_key(self, uint32_t key) noexcept nogil:
-        return <KeyCells*>vector_at(&self.by_key, key, sizeof(KeyCells))
+        if key + 1 != self.recent_key:
+            self.recent_key, self.recent = key + 1, self.entry(key)
+        return self.recent
 
     cdef inline KeyCells* reach(self, uint32_t key) except NULL nogil:
         while self.count <= key:

@@ -13,24 +13,33 @@ cdef class Census:
     cdef vector[uint32_t] types  # in order of first appearance
     cdef uint32_t only_key  # NULL_KEY before any other, and NO_SYMBOL after a second
 
-    cdef inline int reach(self, size_t length) except -1 nogil:
-        cdef const Row* row
+    cdef int reach(self, size_t length) except -1 nogil:
         while self.length < length:
             if self.tape.has_gaps:
                 self.length = self.tape.offsets[self.tape.place_of(self.length)]
-            row = self.tape.row(self.length)
-            if kind_of(row) == FACT:
-                if name_of(row) >= self.counts.size():
-                    self.counts.resize(2 * name_of(row) + 16)
-                if self.counts[name_of(row)] == 0:
-                    self.types.push_back(name_of(row))
-                self.counts[name_of(row)] += 1
-            if row.key != NULL_KEY and row.key != self.only_key:
-                self.only_key = row.key if self.only_key == NULL_KEY else NO_SYMBOL
-            self.answered = self.intentions.enter(self.tape, self.length, row)
-            if self.answered != NOWHERE and same_text(self.tape.name(row), SERVICE_FAILED) and kind_of(row) == FACT:
-                self.failed.insert(pair[size_t, size_t](self.length, self.answered))
-            self.length += 1
+            self.take(self.tape.row(self.length))
+        return 0
+
+    cdef inline int take(self, const Row* row) except -1 nogil:
+        """The row at `length`."""
+        cdef uint32_t name = name_of(row), key = row.key
+        if kind_of(row) == FACT:
+            if name >= self.counts.size() or self.counts[name] == 0:
+                self.add_type(name)
+            self.counts[name] += 1
+        if self.only_key != NO_SYMBOL and key != NULL_KEY and key != self.only_key:
+            self.only_key = key if self.only_key == NULL_KEY else NO_SYMBOL
+        self.answered = self.intentions.enter(self.tape, self.length, row)
+        if self.answered != NOWHERE and self.tape.is_protocol(row, SERVICE_FAILED):
+            self.failed.insert(pair[size_t, size_t](self.length, self.answered))
+        self.length += 1
+        return 0
+
+    cdef int add_type(self, uint32_t name) except -1 nogil:
+        if name >= self.counts.size():
+            self.counts.resize(2 * name + 16)
+            self.types.reserve(self.counts.size())
+        self.types.push_back(name)
         return 0
 
     cdef object counters(self):

@@ -61,6 +61,17 @@ cdef int fill_term(Arena arena, Term* term, condition, dict slots, set counts, d
     return 1
 
 
+cdef size_t count_needed_slots(const Term* condition) except? 0:
+    """If it only wants slots not to be null, as a plain join's does, how many; else zero."""
+    cdef size_t at
+    slots = set()
+    for at in range(condition.kind == NEEDS_ALL, condition.span):
+        if condition[at].kind != IS_NULL or condition[at].wanted:
+            return 0
+        slots.add(condition[at].sides[0].slot)
+    return len(slots)
+
+
 cdef const Text* keep_once(Arena arena, dict kept, str name) except NULL:
     """So that names can be told apart by their address."""
     if name not in kept:
@@ -87,7 +98,8 @@ cdef int evaluate_junction(const Term* junction, const Value* slots, Misfit* mis
     cdef int undecided = HOLDS if junction.kind == NEEDS_ALL else FAILS
     cdef int verdict = undecided
     cdef const Term* part = junction + 1
-    while verdict == undecided and part < junction + junction.span:
+    cdef const Term* end = junction + junction.span
+    while verdict == undecided and part < end:
         verdict = evaluate(part, slots, misfit)
         part += part.span
     return verdict

@@ -97,6 +97,7 @@ cdef class Cursor:
     cdef bint work(self, Feed feed, size_t most_steps, size_t most) except -1 nogil:
         """Propagate at most so many tuples. Returns whether that was all."""
         cdef size_t _count
+        cdef Row* row
         for _count in range(most):
             if self.cursor == self.tape.length:
                 if self.history is None:
@@ -108,14 +109,15 @@ cdef class Cursor:
                 self.turn.expect(feed.key_ahead(PREFETCH_ROWS), feed.key_ahead(PREFETCH_ROWS // 2))
                 if self.turn.deadlines is not None:
                     self.turn.deadlines.expect(feed.key_ahead(PREFETCH_ROWS // 4))
-                if not feed.take_next(self.tape.reach(self.cursor)):
+                row = self.tape.reach(self.cursor)
+                if not feed.take_next(row):
                     return True
                 self.steps += 1
-                if self.turn.deadlines is not None and not self.put_clock_first(feed, self.tape.reach(self.cursor)):
+                if self.turn.deadlines is not None and not self.put_clock_first(feed, row):
                     continue
                 self.seeds_end = self.cursor + 1
                 self.turn.guard.start_batch()
-                self.tape.publish(self.seeds_end)
+                self.tape.publish_keyed(self.seeds_end, row.key)
             self.propagate_one()
         return False
 
@@ -135,13 +137,19 @@ cdef class Cursor:
     cdef inline int propagate_one(self) except -1 nogil:
         cdef bint is_seed = self.cursor < self.seeds_end
         if self.next_station == 0:
-            self.census.reach(self.cursor + 1)
-            if self.history is not None:
-                self.focus_on_history()
+            self.turn.focus(self.cursor, seed_cause(self.cursor))
+            if self.census.length == self.cursor:
+                self.census.take(self.turn.row)
             else:
-                self.turn.focus(self.cursor, seed_cause(self.cursor) if is_seed else self.causes.front())
+                self.census.reach(self.cursor + 1)
+            if self.history is not None:
+                self.follow_history()
+            elif is_seed:
                 self.turn.attend()
-                if not is_seed and self.is_overspent(self.turn.cause.seed):
+            else:
+                self.turn.descend(&self.causes.front())
+                self.turn.attend()
+                if self.is_overspent(self.turn.cause.seed):
                     self.stop_wave()
             self.topology.apply()
             self.commit_batch()
@@ -156,13 +164,13 @@ cdef class Cursor:
         self.cursor += 1
         return 0
 
-    cdef inline int focus_on_history(self) except -1 nogil:
-        cdef Cause cause
+    cdef int follow_history(self) except -1 nogil:
         if self.history.owed.empty():
+            if self.turn.guard.is_crowded():
+                self.history.file_latest(self.turn.guard)
             self.rest()
             self.turn.guard.start_batch()
-        self.history.check(self.cursor, self.census.answered, &cause)
-        self.turn.focus(self.cursor, cause)
+        self.history.check(self.turn, self.census.answered)
         self.turn.attend()
         return self.history.note_intention(self.turn) if is_intention(self.tape, self.turn.row) else 0
 
@@ -203,17 +211,20 @@ cdef class Cursor:
             self.claimed.pop_front()
 
     cdef inline int commit_batch(self) except -1 nogil:
-        cdef size_t at, count = self.turn.batch.size()
-        if count == 0:
+        if self.turn.batch.empty():
             return 0
+        cdef size_t at, count = self.turn.batch.size()
+        cdef const Derived* batch = self.turn.batch.data()
+        cdef uint32_t top_key = NULL_KEY
         if self.history is not None:
             for at in range(count):
-                self.history.owed.push_back(self.turn.batch[at])
+                self.history.owed.push_back(batch[at])
         else:
             for at in range(count):
-                self.tape.reach(self.tape.length + at)[0] = self.turn.batch[at].row
-                self.causes.push_back(self.turn.batch[at].cause)
-            self.tape.publish(self.tape.length + count)
+                self.tape.reach(self.tape.length + at)[0] = batch[at].row
+                self.causes.push_back(batch[at].cause)
+                top_key = max(top_key, batch[at].row.key)
+            self.tape.publish_keyed(self.tape.length + count, top_key)
         self.turn.batch.clear()
         return 0
 

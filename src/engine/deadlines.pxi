@@ -42,7 +42,7 @@ cdef class Deadlines:
 
     cdef inline void expect(self, uint32_t key) noexcept nogil:
         """Its time makes a second cell. The turn has asked for the first, which leads to it."""
-        cdef Cell* first = self.cells.of_key(key).first if key < self.cells.count else NULL
+        cdef Cell* first = self.cells.entry(key).first if key < self.cells.count else NULL
         if first != NULL:
             prefetch(first.next)
             prefetch(<char*>first.next + sizeof(KeyTime))
@@ -88,7 +88,7 @@ cdef class Deadlines:
             self.expire_due(turn, at)
         held.time = max(held.time, at)
         self.latest = max(self.latest, at)
-        return not same_text(turn.tape.name(turn.row), NEST_CLOCK)
+        return not turn.tape.is_protocol(turn.row, NEST_CLOCK)
 
     cdef bint put_clock(self, Turn turn, uint32_t key, int64_t goal, uint64_t most_laps, Row* row) except -1 nogil:
         """Make `row` the clock fact of the key's next deadline, if that is no later than `goal`.
@@ -138,7 +138,7 @@ cdef class Deadlines:
     cdef int expire_due(self, Turn turn, int64_t at) except -1 nogil:
         cdef Deadline deadline
         self.list_due(turn.row.key, at)
-        if not self.due.empty() and same_text(turn.tape.name(turn.row), NEST_CLOCK):
+        if not self.due.empty() and turn.tape.is_protocol(turn.row, NEST_CLOCK):
             if member_of(&turn.body, RUNAWAY).form != ABSENT:
                 with gil:
                     turn.fail(turn.units[self.due[0].clew.owner], defects.RUNAWAY_WINDOW, "episodes")

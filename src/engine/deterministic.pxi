@@ -3,20 +3,43 @@
 @cython.final
 @cython.internal
 cdef class DeterministicKnot(LocalKnot):
-    cdef int wind(self, Turn turn, Cell* clew, const Winding* winding) except -1 nogil:
-        cdef const RulePlan* rule = self.plan.rules + winding.rule
-        if rule.reducer > APPEND and winding.value.form == ABSENT:
+    cdef int take(self, Turn turn) except -1 nogil:
+        if not self.plan.winds_at_once:
+            return self.take_admitted(turn)
+        cdef Cell* clew = NULL
+        cdef Value value
+        cdef size_t rule
+        for rule in range(self.plan.rule_count):
+            if self.accepts(turn, rule):
+                clew, value = self.hold_cell(turn), self.collect(turn, rule)
+                self.wind(turn, clew, rule, &value)
+        return clew != NULL and self.conclude(turn, clew, self.test(clew), &turn.cause)
+
+    cdef int take_admitted(self, Turn turn) except -1 nogil:
+        cdef Cell* clew = NULL
+        cdef bint accepted = self.admit(turn, &clew)
+        cdef size_t at
+        for at in range(self.winding_count):
+            self.wind(turn, clew, self.windings[at].rule, &self.windings[at].value)
+        return self.conclude(turn, clew, self.test(clew), &turn.cause) if self.winding_count else accepted
+
+    cdef inline int wind(self, Turn turn, Cell* clew, size_t number, const Value* value) except -1 nogil:
+        cdef int reducer = self.plan.rules[number].reducer
+        if reducer > APPEND and value.form == ABSENT:
             return 0
-        cdef Value* slot = touch_slot(clew, rule.slot, self.plan.slot_count)
-        if rule.reducer == APPEND:
-            return append_item(turn.arena, slot, present_or(&winding.value, JSON_NULL))
-        if slot.form != ABSENT and rule.reducer == LATEST:
-            self.tallies[winding.rule].overwritten += 1
-        slot[0] = winding.value
-        slot.count |= slot.form == ABSENT
+        cdef Value* slot = touch_slot(clew, self.plan.rules[number].slot, self.plan.slot_count)
+        if reducer == APPEND:
+            return append_item(turn.arena, slot, present_or(value, JSON_NULL))
+        if slot.form != ABSENT and reducer == LATEST:
+            self.tallies[number].overwritten += 1
+        slot[0] = value[0]
+        if value.form == ABSENT:
+            slot.count = 1
         return 0
 
-    cdef int test(self, Turn turn, Cell* clew, Cause* cause) except -1 nogil:
+    cdef inline int test(self, Cell* clew) except -1 nogil:
+        if clew.touched < self.plan.least_touched:
+            return FAILS
         return evaluate(self.plan.condition, slots_of(clew), &self.misfit)
 
     cdef int understanding(self, Turn turn, Cell* clew, Value* snapshot) except -1 nogil:

@@ -155,11 +155,15 @@ cdef class LoopGuard:
         add_atomically(&account.holders, 1)
         return account
 
+    cdef inline bint is_crowded(self) noexcept nogil:
+        """Whether enough waves may be over to repay a search for them."""
+        return self.accounts.size() >= 2 * self.kept_accounts + 16
+
     cdef inline void free_accounts(self) noexcept nogil:
-        """Between runs, forget the waves that are over, once there may be enough to repay the search."""
+        """Between runs, forget the waves that are over."""
         if not self.overspent.empty():
             self.overspent.clear()
-        if self.accounts.size() < 2 * self.kept_accounts + 16:
+        if not self.is_crowded():
             return
         cdef unordered_map[size_t, Account].iterator entry = self.accounts.begin()
         while entry != self.accounts.end():

@@ -11,6 +11,8 @@ cdef class History:
     cdef deque[Derived]* owed  # derived, but not yet seen on the log
     cdef bint deriving  # this run's seeds are over
     cdef unordered_map[size_t, Claimed] asked  # the open intentions, whose answers carry their waves on
+    cdef Claimed latest  # or rather the newest of them, until another comes or its account could be freed
+    cdef bint has_latest
     cdef Buffer ours
     cdef Buffer theirs
 
@@ -27,18 +29,16 @@ cdef class History:
         for entry in self.asked:
             let_go(&entry.second.account)
 
-    cdef inline int check(self, size_t offset, int64_t answers, Cause* cause) except -1 nogil:
-        """Find the cause of the next tuple, which `answers` the intention at that offset or NOWHERE."""
-        cdef const Row* row = self.tape.row(offset)
-        cause[0] = seed_cause(offset)
-        if answers != NOWHERE and self.asked.count(answers):
-            cause[0] = answered(self.asked[answers].cause, self.tape.payload_size(row))
-            let_go(&self.asked[answers].account)
-            self.asked.erase(answers)
+    cdef inline int check(self, Turn turn, int64_t answers) except -1 nogil:
+        """Find the cause of the tuple in hand, which `answers` the intention at that offset or NOWHERE."""
+        cdef const Row* row = turn.row
+        cdef size_t offset = turn.offset
+        if answers != NOWHERE:
+            self.take_answer(turn, answers)
         if not self.is_emittable(row):
             self.refuse(offset)
         elif not self.owed.empty() and self.same_rows(&self.owed.front().row, row):
-            cause[0] = self.owed.front().cause
+            turn.descend(&self.owed.front().cause)
             self.owed.pop_front()
             self.deriving = True
         elif self.owed.empty() and not self.looks_derived(row):
@@ -47,9 +47,29 @@ cdef class History:
             self.refuse(offset)
         return 0
 
+    cdef inline int take_answer(self, Turn turn, size_t intention) except -1 nogil:
+        cdef Cause cause
+        if self.has_latest and self.latest.offset == intention:
+            cause, self.has_latest = self.latest.cause, False
+        elif self.asked.count(intention):
+            cause = self.asked[intention].cause
+            let_go(&self.asked[intention].account)
+            self.asked.erase(intention)
+        else:
+            return 0
+        cause = answered(cause, self.tape.payload_size(turn.row))
+        turn.descend(&cause)
+        return 0
+
     cdef inline int note_intention(self, Turn turn) except -1 nogil:
-        cdef Claimed asked = Claimed(turn.offset, turn.cause, turn.guard.hold(turn.cause.seed))
-        self.asked.insert(pair[size_t, Claimed](turn.offset, asked))
+        self.file_latest(turn.guard)
+        self.latest, self.has_latest = Claimed(turn.offset, turn.cause, NULL), True
+        return 0
+
+    cdef inline int file_latest(self, LoopGuard guard) except -1 nogil:
+        if self.has_latest:
+            self.latest.account, self.has_latest = guard.hold(self.latest.cause.seed), False
+            self.asked.insert(pair[size_t, Claimed](self.latest.offset, self.latest))
         return 0
 
     cdef inline bint is_emittable(self, const Row* row) noexcept nogil:
@@ -57,7 +77,7 @@ cdef class History:
         cdef Value data = body_of(row)
         if kind_of(row) < KNOT_READY:
             return row.key == NULL_KEY
-        if kind_of(row) == FACT and same_text(self.tape.name(row), INFERENCE_RESPONSE):
+        if self.tape.is_protocol(row, INFERENCE_RESPONSE):
             return is_valid_response(&data)
         return True
 

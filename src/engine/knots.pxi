@@ -59,9 +59,9 @@ cdef class Knot(Unit):
 
     cdef inline int accepts(self, Turn turn, size_t rule) except -1 nogil:
         """A Verdict."""
-        cdef const RulePlan* plan = self.plan.rules + rule
         if self.fact_types[rule] != name_of(turn.row):
             return FAILS
+        cdef const RulePlan* plan = self.plan.rules + rule
         return match_clauses(plan.clauses, plan.clause_count, &turn.body, &self.misfit) if plan.clause_count else HOLDS
 
     cdef inline ValueSet* met_by(self, Cell* clew, const RulePlan* rule) noexcept nogil:
@@ -105,10 +105,8 @@ cdef class Knot(Unit):
                 return FAILS
             if clew != NULL and has_item(self.met_by(clew, rule), &winding.identity):
                 return FAILS
-        winding.value = value = value_in(&turn.body, &rule.field)
+        winding.value = value = self.collect(turn, number)
         self.winding_count += 1
-        self.tallies[number].wound += 1
-        self.tallies[number].lacking += value.form == ABSENT
         if rule.reducer <= APPEND:
             return HOLDS
         if is_null(&value):
@@ -116,6 +114,13 @@ cdef class Knot(Unit):
             return HOLDS
         winding.value = absent() if clew == NULL else slots_of(clew)[rule.slot]
         return reduce_into(rule.reducer, rule.field.name, &winding.value, &value, &self.misfit)
+
+    cdef inline Value collect(self, Turn turn, size_t rule) noexcept nogil:
+        cdef Value value = value_in(&turn.body, &self.plan.rules[rule].field)
+        self.tallies[rule].wound += 1
+        if value.form == ABSENT:
+            self.tallies[rule].lacking += 1
+        return value
 
     cdef inline int remember(self, Turn turn, Cell* clew, const Winding* winding) except -1 nogil:
         if winding.identity.form != ABSENT:
@@ -131,16 +136,8 @@ cdef class Knot(Unit):
 cdef class LocalKnot(Knot):
     """One whose clews reach readiness with no help from the world."""
 
-    cdef int take(self, Turn turn) except -1 nogil:
-        cdef Cell* clew = NULL
-        cdef Cause cause = turn.cause
-        cdef bint accepted = self.admit(turn, &clew)
-        cdef size_t at
-        if self.winding_count == 0:
-            return accepted
-        for at in range(self.winding_count):
-            self.wind(turn, clew, self.windings + at)
-        cdef int verdict = self.test(turn, clew, &cause)
+    cdef inline int conclude(self, Turn turn, Cell* clew, int verdict, const Cause* cause) except -1 nogil:
+        """Act on the Verdict of the test that follows a wind. Returns True, as `take` then does."""
         if verdict != HOLDS and self.plan.expires_after and clew.since == turn.offset:
             turn.deadlines.arm(turn.row.key, clew, self.plan.expires_after)
         if verdict == MISFITS:
@@ -148,16 +145,9 @@ cdef class LocalKnot(Knot):
         elif verdict == FAILS:
             clew.flags &= ~READY
         elif not (self.plan.edge and clew.flags & READY):
-            turn.report(self, clew, cause)
+            turn.report(self, clew, cause[0])
             self.reset(turn, clew)
         return True
-
-    cdef int wind(self, Turn turn, Cell* clew, const Winding* winding) except -1 nogil:
-        return 0
-
-    cdef int test(self, Turn turn, Cell* clew, Cause* cause) except -1 nogil:
-        """A Verdict on whether the clew is ready. Python code that has a say in that adds it to `cause`."""
-        return FAILS
 
     cdef int understanding(self, Turn turn, Cell* clew, Value* snapshot) except -1 nogil:
         return 0

@@ -35,6 +35,8 @@ cdef struct KnotPlan:
     size_t slot_count
     size_t met_set_count  # rules with `distinct`
     const Term* condition  # of a deterministic knot
+    size_t least_touched  # slots, with fewer of which it is false
+    bint winds_at_once  # no rule can meet a type fault or a repeat, so none need wait until the others are tried
     const Text** empty_values  # by slot: what its understanding shows before it is touched, or NULL. NULL if all are
     int64_t expires_after  # milliseconds from the start of an episode, or 0 for never
     const Text* expiry_type  # what it then publishes
@@ -150,7 +152,10 @@ cdef KnotPlan* knot_plan(Arena arena, spec) except NULL:
     plan.slots, plan.slot_count = keep_texts(arena, slots), len(slots)
     fill_rules(arena, plan, spec, slots)
     plan.condition = keep_condition(arena, spec, slots)
+    plan.least_touched = count_needed_slots(plan.condition)
     plan.empty_values = keep_empty_values(arena, plan)
+    has_orders = any([clause.operator in ORDERS for rule in spec.rules for clause in rule.where])
+    plan.winds_at_once = plan.empty_values == NULL and plan.met_set_count == 0 and not has_orders
     if spec.expiry is not None:
         plan.expires_after, plan.expiry_type = spec.expiry.after_ms, keep_text(arena, spec.expiry.writes)
     plan.evaluates = spec.evaluate

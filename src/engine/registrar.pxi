@@ -15,7 +15,7 @@ cdef class Registrar:
         cdef size_t index
         for index in range(0 if self.is_lenient else count):
             row = <const Row*>vector_at(rows, start + index, sizeof(Row))
-            if kind_of(row) < KNOT_READY or same_text(self.tape.name(row), NEST_FAILED):
+            if kind_of(row) < KNOT_READY or self.tape.is_protocol(row, NEST_FAILED):
                 try:
                     self.check(row, index, NULL)
                 except BaseException:
@@ -37,7 +37,7 @@ cdef class Registrar:
         return 0
 
     cdef int check(self, const Row* row, size_t index, const void* plan) except -1:
-        if kind_of(row) == FACT and same_text(self.tape.name(row), NEST_FAILED):
+        if self.tape.is_protocol(row, NEST_FAILED):
             raise defects.forged_failure(index)
         if kind_of(row) >= KNOT_READY:
             return 0

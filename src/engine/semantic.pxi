@@ -98,7 +98,16 @@ cdef class SemanticKnot(LocalKnot):
     cdef inline uint16_t* order(self, Cell* clew) noexcept nogil:
         return <uint16_t*>(<TextSlot*>(clew + 1) + self.plan.slot_count)
 
-    cdef int wind(self, Turn turn, Cell* clew, const Winding* winding) except -1 nogil:
+    cdef int take(self, Turn turn) except -1 nogil:
+        cdef Cell* clew = NULL
+        cdef Cause cause = turn.cause
+        cdef bint accepted = self.admit(turn, &clew)
+        cdef size_t at
+        for at in range(self.winding_count):
+            self.wind(turn, clew, self.windings + at)
+        return self.conclude(turn, clew, self.test(turn, clew, &cause), &cause) if self.winding_count else accepted
+
+    cdef inline int wind(self, Turn turn, Cell* clew, const Winding* winding) except -1 nogil:
         cdef const RulePlan* rule = self.plan.rules + winding.rule
         cdef TextSlot* slot = <TextSlot*>(clew + 1) + rule.slot
         cdef Value delta = winding.value
@@ -114,7 +123,8 @@ cdef class SemanticKnot(LocalKnot):
         slot.rest_topics |= topics_in(&delta)
         return append_item(turn.arena, &slot.rest, delta)
 
-    cdef int test(self, Turn turn, Cell* clew, Cause* cause) except -1 nogil:
+    cdef inline int test(self, Turn turn, Cell* clew, Cause* cause) except -1 nogil:
+        """An integrator that has a say adds that to `cause`."""
         if self.integrator is not None:
             return self.integrate(turn, clew, cause)
         return self.passes(DEFAULT_GRADE_NUMBERS[self.default_grade(clew)])

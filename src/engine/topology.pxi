@@ -38,7 +38,7 @@ cdef class Topology:
         if kind < KNOT_READY:
             self.hear_sown_record()
             return self.register()
-        if kind == FACT and same_text(self.turn.tape.name(self.turn.row), NEST_FAILED) and not self.take_failure():
+        if self.turn.tape.is_protocol(self.turn.row, NEST_FAILED) and not self.take_failure():
             return 0
         if self.may_close and self.turn.cells.phase_of(self.turn.row.key) != KEY_OPEN:
             return self.take_late()
@@ -224,16 +224,19 @@ cdef class Topology:
             else:
                 collected |= (<Knot>self.unit(knots[0][at])).take(self.turn)
             self.drop_spoiled()
-        cdef bint is_uncollected = not collected and same_text(self.turn.tape.name(self.turn.row), SERVICE_FAILED)
-        if is_uncollected:
-            self.turn.cells.add_one(self.turn.row.key, UNCOLLECTED, self.turn.offset)
-        self.end_attempts(is_uncollected)
-        if same_text(self.turn.tape.name(self.turn.row), NEST_RETRY):
-            self.retry()
+        if self.turn.tape.may_be_protocol(self.turn.row) or not self.persistent.empty():
+            self.follow_protocol(collected)
         cdef Route* route = self.routes.find(name_of(self.turn.row)) if self.may_close else <Route*>NULL
         if route != NULL and route.closes:
             self.close_key()
         return 0
+
+    cdef int follow_protocol(self, bint collected) except -1 nogil:
+        cdef bint is_uncollected = not collected and self.turn.tape.is_protocol(self.turn.row, SERVICE_FAILED)
+        if is_uncollected:
+            self.turn.cells.add_one(self.turn.row.key, UNCOLLECTED, self.turn.offset)
+        self.end_attempts(is_uncollected)
+        return self.retry() if self.turn.tape.is_protocol(self.turn.row, NEST_RETRY) else 0
 
     cdef inline int dispatch_readiness(self) except -1 nogil:
         cdef Route* route = self.routes.find(name_of(self.turn.row))

@@ -40,12 +40,14 @@ cdef class Turn:
     cdef vector[uint32_t] spoiled  # units whose cells on its key are to go, once the unit in hand has returned
 
     cdef inline void focus(self, size_t offset, Cause cause) noexcept nogil:
-        self.offset = offset
-        self.row = self.tape.row(offset)
-        self.body = body_of(self.row)
-        self.cause = cause
+        cdef const Row* row = self.tape.row(offset)
+        self.offset, self.row, self.body, self.cause = offset, row, body_of(row), cause
+
+    cdef inline void descend(self, const Cause* cause) noexcept nogil:
+        """The tuple in hand is no seed."""
+        self.cause = cause[0]
         if cause.origin == OWN_ORIGIN:
-            self.cause.origin = offset
+            self.cause.origin = self.offset
 
     cdef inline int attend(self) except -1 nogil:
         """Find out what faults have decided about the tuple in hand."""
@@ -75,12 +77,13 @@ cdef class Turn:
 
     cdef inline void expect(self, uint32_t later_key, uint32_t sooner_key) noexcept nogil:
         """Ask for the memory of keys that are on their way: first their entries, and then their cells."""
-        prefetch(self.tape.keys.text(later_key))
+        cdef const Cell* first
         if later_key < self.cells.count:
-            prefetch(self.cells.of_key(later_key))
+            prefetch(self.cells.entry(later_key))
         if sooner_key < self.cells.count:
-            prefetch(self.cells.of_key(sooner_key).first)
-            prefetch(<char*>self.cells.of_key(sooner_key).first + 64)
+            first = self.cells.entry(sooner_key).first
+            prefetch(first)
+            prefetch(<char*>first + 64)
 
     cdef inline int64_t name(self, const Text* text) except -1 nogil:
         """The number of a name from a plan, whose bytes last as long as the log."""
@@ -120,6 +123,8 @@ cdef class Turn:
         return True
 
     cdef inline bint is_small_enough(self, const Row* row) noexcept nogil:
+        if <size_t>row.value.size + READY_FRAME_BYTES + self.names.longest + self.tape.keys.longest <= MAX_TUPLE_BYTES:
+            return True
         cdef size_t frame = frame_size(kind_of(row)) + self.names.text(name_of(row)).size  # the tape may lack the name
         return frame + row.value.size + self.tape.keys.text(row.key).size <= MAX_TUPLE_BYTES
 

@@ -36,7 +36,30 @@ cdef inline bint is_intention_type(const Text* name) noexcept nogil:
 
 
 cdef inline bint is_intention(Tape tape, const Row* row) noexcept nogil:
-    return kind_of(row) == FACT and is_intention_type(tape.name(row))
+    return tape.may_be_protocol(row) and is_intention_type(tape.name(row))
+
+
+cdef inline bint read_opening(const Value* data, bint winding, bint service, Identities* found) noexcept nogil:
+    """What a machine writes begins with its owner and uid. False if those do not settle the part that a fact plays."""
+    cdef const char* start = <const char*>data.at
+    cdef const Member* members = <const Member*>data.at
+    cdef const char* at
+    cdef Value owner
+    if data.form == OBJECT:
+        if data.count < 2 or members[0].name != (KNOT_ID if winding else BIND_ID) or members[1].name != UID:
+            return False
+        found.knot_id, found.uid = members[0].value, members[1].value
+        return (winding or service) and is_string(&found.knot_id) and is_string(&found.uid)
+    if not (starts_with(start, b'{"knotId":"') if winding else starts_with(start, b'{"bindId":"')):
+        return False
+    at = skip_string(start + 10)
+    owner = text_value(start + 10, at - start - 10, 0)
+    if not starts_with(at, b',"uid":"'):
+        return False
+    start, at = at + 7, skip_string(at + 7)
+    found.knot_id = found.bind_id = owner
+    found.uid, found.has_result = text_value(start, at - start, 0), starts_with(at, b',"result":')
+    return winding or service or found.has_result
 
 
 cdef inline Part part_played(const Row* row, const Text* name, bint sees_answers) noexcept nogil:
@@ -46,7 +69,9 @@ cdef inline Part part_played(const Row* row, const Text* name, bint sees_answers
     if kind_of(row) == KNOT_READY or not (winding or service or sees_answers):
         return part
     cdef Value body = body_of(row)
-    cdef Identities found = identities_in(&body)
+    cdef Identities found
+    if kind_of(row) != FACT or not read_opening(&body, winding, service, &found):
+        found = identities_in(&body)
     if winding or service:
         if same_text(name, INFERENCE_REQUEST) or same_text(name, SERVICE_REQUEST):
             part.role = REQUEST
@@ -92,6 +117,9 @@ cdef class Intentions:
 
     cdef inline int64_t enter(self, Tape tape, size_t offset, const Row* row) except -2 nogil:
         """Take the next tuple of a log. Returns the offset of the intention that it answers, or NOWHERE."""
+        return self.look_into(tape, offset, row) if self.service_count or tape.may_be_protocol(row) else NOWHERE
+
+    cdef int64_t look_into(self, Tape tape, size_t offset, const Row* row) except -2 nogil:
         cdef Part part = part_played(row, tape.name(row), self.service_count > 0)
         return NOWHERE if part.role == UNRELATED else self.take(offset, &part)
 

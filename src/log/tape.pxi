@@ -178,11 +178,17 @@ cdef class Tape:
         return <Row*>vector_reach(&self.rows, offset, sizeof(Row), self.index)
 
     cdef inline void publish(self, size_t length) noexcept nogil:
-        cdef size_t offset, key_count = self.key_count
-        if key_count < self.keys.count:  # some may belong to facts that are only staged
+        cdef size_t offset
+        cdef uint32_t top_key = NULL_KEY
+        if self.key_count < self.keys.count:  # some may belong to facts that are only staged
             for offset in range(self.length, length):
-                key_count = max(key_count, <size_t>self.row(offset).key + 1)
-            store_release(&self.key_count, key_count)
+                top_key = max(top_key, self.row(offset).key)
+        self.publish_keyed(length, top_key)
+
+    cdef inline void publish_keyed(self, size_t length, uint32_t top_key) noexcept nogil:
+        """For one who knows the highest key of the new rows."""
+        if top_key >= self.key_count:
+            store_release(&self.key_count, <size_t>top_key + 1)
         store_release(&self.name_count, self.names.count)
         store_release(&self.length, length)
 
@@ -219,6 +225,14 @@ cdef class Tape:
 
     cdef inline const Text* name(self, const Row* row) noexcept nogil:
         return self.names.text(name_of(row))
+
+    cdef inline bint may_be_protocol(self, const Row* row) noexcept nogil:
+        """True of every `nest.`, `service.` and `inference.` fact, and of few other tuples."""
+        return self.names.reserved >> (name_of(row) & 63) & 1 and kind_of(row) == FACT
+
+    cdef inline bint is_protocol(self, const Row* row, const Text* fact_type) noexcept nogil:
+        """Whether it is a fact of this type, which is one of those."""
+        return self.may_be_protocol(row) and same_text(self.name(row), fact_type)
 
     cdef inline size_t payload_size(self, const Row* row) noexcept nogil:
         if row.tag & WHOLE:

@@ -57,6 +57,11 @@ cdef inline bint same_text(const Text* ours, const Text* theirs) noexcept nogil:
     return ours.size == theirs.size and same_bytes(ours.start, theirs.start, ours.size)
 
 
+cdef inline bint begins_reserved(const char* padded) noexcept nogil:
+    """As each fact type does that means something to the engine."""
+    return starts_with(padded, b'"nest.') or starts_with(padded, b'"service') or starts_with(padded, b'"inferen')
+
+
 cdef struct Place:
     uint32_t hash  # of its text
     uint32_t number  # the id plus one; zero when free
@@ -82,6 +87,9 @@ cdef class Symbols:
     cdef Shelf** directory  # by the leading `bits` bits of the hash
     cdef uint32_t bits
     cdef uint32_t mask
+    # Two summaries that spare most looks at a text. Both only grow, so `truncate` leaves them on the safe side.
+    cdef uint32_t longest  # no text has more bytes
+    cdef uint64_t reserved  # bit `id % 64` is set if the text `begins_reserved`
 
     cdef inline const Text* text(self, size_t symbol) noexcept nogil:
         return <const Text*>vector_at(&self.texts, symbol, sizeof(Text))
@@ -118,6 +126,8 @@ cdef class Symbols:
             text.start = copy_to.keep(text.start, text.size)
         (<Text*>vector_reach(&self.texts, self.count, sizeof(Text), self.list_arena))[0] = text
         self.shelf(text.hash).count += 1
+        self.longest = max(self.longest, text.size)
+        self.reserved |= <uint64_t>begins_reserved(text.start) << (self.count & 63)
         self.count += 1
         place[0] = Place(text.hash, self.count)
         return self.count - 1
@@ -135,6 +145,7 @@ cdef class Symbols:
         for at in range(self.count, other.count):
             (<Text*>vector_reach(&self.texts, at, sizeof(Text), self.list_arena))[0] = other.text(at)[0]
         self.directory, self.bits, self.mask, self.count = directory, other.bits, other.mask, other.count
+        self.longest, self.reserved = other.longest, other.reserved
         return 0
 
     cdef void truncate(self, size_t count) noexcept nogil:
