@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..authoring.limits import MAX_UNFOLD_BYTES, MAX_UNFOLD_ITEMS
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
     from ..protocol import Emission, Record
 
 MOST_TEMPLATES = 64  # kept compiled
-MOST_REMEMBERED = 256  # records that one template has sown
-LONGEST_REMEMBERED = 2048  # characters of one such record
 
 _Fill: TypeAlias = "Callable[[_Filling], Any]"
 _templates: dict[bytes, _Template] = {}  # by the spelling of their `emit`
@@ -51,7 +50,8 @@ class _Template:
         self._bind_id = close["id"]
         self._bind_rest = {name: close[name] for name in ("gates", "fires", "service") if name in close}
         self._takes_text = False  # whether a batch that was filled only with text has been found sound
-        self._sound: set[str] = set()  # the `repr` of records that have
+        self._is_regular = _depends_only_on_index([_less_questions(declared["knot"]), close["demands_from_items"]])
+        self._sound_items = 0  # if so, the most items that such a batch has had
 
     def sow(self, request: Record, key: str | None, result: dict[str, Any]) -> list[Emission]:
         items = result.get(self._for_each)
@@ -79,6 +79,8 @@ class _Template:
         """The engine would refuse a bad batch as a defect, and here the world's answer is to blame."""
         # Text cannot change the shape of an emission, so one such batch speaks for all.
         shape_is_sound = only_text and self._takes_text
+        if shape_is_sound and self._is_regular and knot_count <= self._sound_items:
+            return
         sown: set[str] = set()
         for index, emission in enumerate(batch[: knot_count + 1] if shape_is_sound else batch):
             payload = emission["payload"]
@@ -86,9 +88,9 @@ class _Template:
                 if not shape_is_sound:
                     checked_emission(emission, index)
                 if index == knot_count:
-                    self._check_record(parse_descriptor, payload)
+                    parse_descriptor(payload)
                 elif index < knot_count:
-                    self._check_record(parse_knot, payload)
+                    parse_knot(payload)
                     if payload["id"] in sown:
                         raise InvalidRecord(f"knot {payload['id']!r} is sown twice")
                     sown.add(payload["id"])
@@ -97,15 +99,19 @@ class _Template:
             except InvalidRecord as error:
                 place = f"item {index + 1}" if index < knot_count else "the closing bind"
                 raise ServiceError(f"cannot unfold {place}: {error}") from None
-        self._takes_text |= only_text
+        if only_text:
+            self._takes_text, self._sound_items = True, max(self._sound_items, knot_count)
 
-    def _check_record(self, parse: Callable[[Any], object], payload: dict[str, Any]) -> None:
-        """A record that depends on no more than `{index}` is the same in every unfold."""
-        shown = repr(payload)  # quicker than its spelling
-        if shown not in self._sound:
-            parse(payload)
-            if len(self._sound) < MOST_REMEMBERED and len(shown) <= LONGEST_REMEMBERED:
-                self._sound.add(shown)
+
+def _less_questions(knot: Any) -> object:
+    """Any text will do for a question."""
+    with suppress(KeyError, TypeError):
+        return {**knot, "config": {**knot["config"], "condition": {**knot["config"]["condition"], "questions": []}}}
+    return knot
+
+
+def _depends_only_on_index(template: object) -> bool:
+    return set(PLACEHOLDER.findall(spell(template).decode())) <= {"index"}
 
 
 def _compiled(template: object) -> _Fill:

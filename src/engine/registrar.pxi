@@ -1,5 +1,53 @@
 # What is checked before it is committed: that a unit can be built from each registration.
 
+cdef enum Sharing:
+    LARGEST_SHARED_RECORD = 4096  # bytes
+    MOST_SHARED_PLANS = 256  # that are remembered, and that one machine keeps alive
+
+
+@cython.final
+@cython.no_gc
+@cython.internal
+cdef class SharedPlan:
+    """An unfold sows the same few records again and again, so each is planned once for all machines."""
+
+    cdef Arena arena
+    cdef const void* plan
+
+    def __cinit__(self, int kind, bytes spelling):
+        self.arena = new_arena(None)
+        cdef size_t size = len(spelling)
+        cdef Value record = container_at(<char*>memcpy(self.arena.allocate(size), <const char*>spelling, size))
+        self.plan = plan_of(self.arena, kind, &record)
+
+
+cdef dict SHARED_PLANS = {}  # by kind and spelling
+
+
+cdef bytes with_blanks(const Value* record, Value one, Value other):
+    """The spelling of a record, with an empty array in place of two values in it, either of which may be absent."""
+    cdef const char* start = <const char*>record.at
+    cdef const char* end = start + record.size
+    cdef Value blanks[2]
+    cdef Value blank
+    blanks[one.at > other.at], blanks[one.at <= other.at] = one, other
+    pieces = []
+    for blank in blanks:
+        if blank.form != ABSENT:
+            pieces.append(start[:<const char*>blank.at - start])
+            start = <const char*>blank.at + blank.size
+    return b"[]".join([*pieces, start[:end - start]])
+
+
+cdef Value questions_in(const Row* row) except *:
+    """Those of a semantic knot's record, if they are valid; else absent."""
+    cdef Value config = member_of(&row.value, CONFIG), condition = member_of(&config, CONDITION)
+    cdef Value questions = member_of(&condition, QUESTIONS)
+    if kind_of(row) != KNOT_DEFINED or first_byte(&questions) != c'[':
+        return absent()
+    return questions if all([type(question) is str for question in decode(&questions)]) else absent()
+
+
 @cython.final
 @cython.internal
 cdef class Registrar:
@@ -7,6 +55,7 @@ cdef class Registrar:
     cdef Arena arena  # for plans
     cdef object strategies  # or None
     cdef dict prepared  # what `admit` built, by the address of the payload; or None
+    cdef set shared  # the arenas of the shared plans that it has handed out; the tape's `borrowed`, for an engine
     cdef bint is_lenient  # in a replay, since an older log may hold what is refused now
 
     cdef inline int admit(self, const Vector* rows, size_t start, size_t count, const Mark* mark) except -1:
@@ -62,7 +111,28 @@ cdef class Registrar:
             strategy = member_of(&row.value, STRATEGY)
             if (factory := self.strategies.get(decode(&strategy))) is not None:
                 return self.python_knot(row, factory)
-        return <size_t>(plan_of(self.arena, kind_of(row), &row.value) if plan == NULL else plan)
+        return <size_t>(self.plan_for(row) if plan == NULL else plan)
+
+    cdef const void* plan_for(self, const Row* row) except NULL:
+        """Sown records differ in their stamps, which no plan holds, and their questions, which are only passed on."""
+        if row.value.size > LARGEST_SHARED_RECORD:
+            return plan_of(self.arena, kind_of(row), &row.value)
+        cdef Value questions = questions_in(row)
+        likeness = kind_of(row), with_blanks(&row.value, member_of(&row.value, EMITTED_BY), questions)
+        cdef SharedPlan shared = SHARED_PLANS.get(likeness)
+        if len(self.shared) >= MOST_SHARED_PLANS and (shared is None or shared.arena not in self.shared):
+            return plan_of(self.arena, kind_of(row), &row.value)
+        if shared is None:
+            if len(SHARED_PLANS) >= MOST_SHARED_PLANS:
+                SHARED_PLANS.clear()
+            shared = SHARED_PLANS[likeness] = SharedPlan(*likeness)
+        self.shared.add(shared.arena)
+        if questions.form == ABSENT:
+            return shared.plan
+        cdef KnotPlan* plan = <KnotPlan*>self.arena.allocate_aligned(sizeof(KnotPlan))
+        plan[0] = (<const KnotPlan*>shared.plan)[0]
+        plan.questions = questions
+        return plan
 
     cdef PythonKnot python_knot(self, const Row* row, factory):
         cdef PythonKnot knot = PythonKnot.__new__(PythonKnot)

@@ -215,5 +215,6 @@ cdef class Turn:
         self.setbacks.cells = self.cells
         self.registrar = Registrar.__new__(Registrar)
         self.registrar.tape, self.registrar.arena = tape, arena
+        self.registrar.shared = tape.borrowed if arena is tape.values else set()  # rows point into plans
         self.units, self.faults, self.attention = [], [], <size_t>-1
         return 0

@@ -1,6 +1,6 @@
 # Python emissions to rows.
 #
-# A plain dict that holds a fact is checked and encoded here in one pass. Everything else, right or
+# A plain dict that holds a fact or a registration is checked and encoded here in one pass. Everything else, right or
 # wrong, goes through `checked_emission` first.
 
 cdef struct FactParts:  # borrowed from the emission
@@ -70,6 +70,32 @@ cdef inline bint ordinary_row(Tape tape, Buffer buffer, PyObject* emission, Row*
     return True
 
 
+cdef bint ordinary_record(Tape tape, Buffer buffer, emission, Row* row) except -1:
+    """Likewise, for a registration. Whether a unit can be built from it is the registrar's question."""
+    buffer.size = 0
+    if not is_dict(<PyObject*>emission) or len(<dict>emission) != 3:
+        return False
+    cdef int depth = encode(buffer, <PyObject*>emission, -1)
+    if depth == UNUSUAL or buffer.size > MAX_TUPLE_BYTES:
+        return False
+    cdef Value whole = text_value(buffer.start, buffer.size, depth)
+    cdef Value kind = member_of(&whole, KIND), key = member_of(&whole, KEY), payload = member_of(&whole, PAYLOAD)
+    cdef Value unit_id = member_of(&payload, ID), strategy
+    cdef bint is_knot = spelled_as(&kind, KIND_TEXTS[<int>KNOT_DEFINED])
+    if not (is_string(&unit_id) and spelled_as(&key, JSON_NULL)):
+        return False
+    if is_knot:
+        strategy = member_of(&payload, STRATEGY)
+        if not is_string(&strategy) or member_of(&payload, CONFIG).form == ABSENT:
+            return False
+    elif not spelled_as(&kind, KIND_TEXTS[<int>DESCRIPTOR_DEFINED]) or member_of(&payload, OPERATOR).form == ABSENT:
+        return False
+    cdef uint32_t name = tape.intern_name(hashed(<const char*>unit_id.at, unit_id.size))
+    row[0] = make_row((KNOT_DEFINED if is_knot else DESCRIPTOR_DEFINED) | WHOLE, name, NULL_KEY, payload)
+    keep_row(tape.values, row)
+    return True
+
+
 cdef str name_in(dict emission):
     """What the row of a checked emission is named by."""
     return emission["payload"][("id", "id", "knotId", "factType")[KINDS.index(emission["kind"])]]
@@ -110,7 +136,9 @@ cdef Py_ssize_t stage_rows(Tape tape, Buffer buffer, emissions, Vector* rows, si
             reply = reply_in(emission)
             if reply is not None and reply.tape is tape:
                 reply.place(row)
-            elif not ordinary_row(tape, buffer, <PyObject*>emission, row):
+            elif not (
+                ordinary_row(tape, buffer, <PyObject*>emission, row) or ordinary_record(tape, buffer, emission, row)
+            ):
                 row[0] = checked_row(tape, buffer, checked_emission(emission, count))
             count += 1
             if count % BRIEF_ROWS == 0:

@@ -65,6 +65,7 @@ def test_placeholders_fill_values(nest, template, filled):
     ("sound", "unsound", "options", "words"),
     [
         (["a"], [7], {"question": "{item}"}, "must hold only strings"),
+        (["a"], ["a", "b"], {"knot_id": "one"}, "sown twice"),
         (["a"], [7], {"knot_id": "{item}"}, "expected a string"),
         (["a", "b"], ["a", "a"], {"knot_id": "{item}"}, "sown twice"),
         (

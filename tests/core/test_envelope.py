@@ -6,7 +6,7 @@ import pytest
 
 from nest_fast.errors import EmissionError
 from nest_fast.rules.envelope import fact
-from tests.core.builders import descriptor, emit, gate, ready, response
+from tests.core.builders import descriptor, emit, gate, knot, ready, response
 
 
 def without(emission, name):
@@ -36,6 +36,9 @@ def without(emission, name):
         (without(gate("g", "a"), "strategy"), "$.payload.strategy"),
         (without(gate("g", "a"), "config"), "$.payload.config"),
         (without(emit("e", "g", "out"), "id"), "$.payload.id"),
+        (descriptor(7, operator={}), "$.payload.id"),
+        (knot("g", 7, {}), "$.payload.strategy"),
+        ({**gate("g", "a"), "payload": ["id"]}, "$.payload"),
         (descriptor("e", subscribesTo="g"), "$.payload.actionConfig"),
         (response("c#1", 0.5, state=None), "$.payload.data.state"),
         *[(response("c#1", grade), "$.payload.data.grade") for grade in (-0.1, 1.1, 2, True, "1", None)],

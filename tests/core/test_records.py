@@ -6,7 +6,7 @@ import pytest
 
 from nest_fast.errors import EmissionError
 from nest_fast.limits import MAX_UNIT_PARTS
-from tests.core.builders import bind, descriptor, emit, gate, knot, rule, semantic, world
+from tests.core.builders import bind, descriptor, emit, gate, knot, response, rule, say, semantic, world
 
 TOO_MANY = [f"s{index}" for index in range(MAX_UNIT_PARTS + 1)]
 
@@ -47,3 +47,21 @@ def test_an_invalid_record(core, record, cause):
     with pytest.raises(EmissionError, match=f"emission 1 .*invalid registration: .* 'k': .*{re.escape(cause)}"):
         engine.run([gate("g", "a"), record])
     assert len(engine.log) == 0
+
+
+def test_records_that_are_alike_keep_their_own_questions_and_thresholds(core):
+    engine = core.Engine()
+    for number in range(600):  # more than are ever shared
+        record = world("k", threshold=number // 2 / 1000)
+        record["payload"]["config"]["condition"]["questions"] = [f"Why {number}?"]
+        record["payload"]["emittedBy"] = f"plan#{number}"
+        key = str(number)
+        request = engine.run([record, say("text", key)])[-1]
+        assert request.data["questions"] == [f"Why {number}?"]
+        grade = max(0, number // 2 - number % 2) / 1000
+        answered = engine.run([response(request.data["uid"], grade, key)])
+        assert (answered[-1].kind == "sys.knot.ready") == (number % 2 == 0 or number == 1)
+
+    record["payload"]["config"]["condition"]["questions"] = ["Why?", 1]
+    with pytest.raises(EmissionError, match="must hold only strings"):
+        engine.run([record])
