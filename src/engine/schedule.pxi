@@ -1,4 +1,8 @@
-# Every pending deadline, as a binary heap. Each clew knows its place, so a cancelled one leaves at once.
+# Every pending deadline, as a heap. Each clew knows its place, so a cancelled one leaves at once.
+
+cdef enum HeapShape:
+    HEAP_BRANCHES = 4  # most entries are then leaves, whose cancelling moves no other and so touches no cold clew
+
 
 cdef struct Deadline:
     int64_t at  # in milliseconds since 1970 UTC
@@ -49,11 +53,14 @@ cdef class Schedule:
 
     cdef Py_ssize_t find(self, size_t place, int64_t until, vector[Deadline]* found) except -1 nogil:
         """Count those up to a time, from a place down, and list them unless `found` is NULL. No other is visited."""
+        cdef size_t child, count = 1
         if place >= self.count or self.entry(place).at > until:
             return 0
         if found != NULL:
             found.push_back(self.entry(place)[0])
-        return 1 + self.find(2 * place + 1, until, found) + self.find(2 * place + 2, until, found)
+        for child in range(HEAP_BRANCHES * place + 1, HEAP_BRANCHES * (place + 1) + 1):
+            count += self.find(child, until, found)
+        return count
 
     cdef inline void put(self, size_t place, Deadline deadline) noexcept nogil:
         self.entry(place)[0] = deadline
@@ -61,17 +68,19 @@ cdef class Schedule:
 
     cdef inline size_t rise(self, size_t gap, int64_t at) noexcept nogil:
         """Move a gap up to where this time belongs, and return its place."""
-        while gap and self.entry((gap - 1) // 2).at > at:
-            self.put(gap, self.entry((gap - 1) // 2)[0])
-            gap = (gap - 1) // 2
+        while gap and self.entry((gap - 1) // HEAP_BRANCHES).at > at:
+            self.put(gap, self.entry((gap - 1) // HEAP_BRANCHES)[0])
+            gap = (gap - 1) // HEAP_BRANCHES
         return gap
 
     cdef inline size_t sink(self, size_t gap, int64_t at) noexcept nogil:
-        cdef size_t child = 2 * gap + 1
-        while child < self.count:
-            child += child + 1 < self.count and self.entry(child + 1).at < self.entry(child).at
+        cdef size_t child, other, first = HEAP_BRANCHES * gap + 1
+        while first < self.count:
+            child = first
+            for other in range(first + 1, min(first + HEAP_BRANCHES, self.count)):
+                child = other if self.entry(other).at < self.entry(child).at else child
             if self.entry(child).at >= at:
                 break
             self.put(gap, self.entry(child)[0])
-            gap, child = child, 2 * child + 1
+            gap, first = child, HEAP_BRANCHES * child + 1
         return gap
