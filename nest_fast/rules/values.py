@@ -103,7 +103,7 @@ def json_form(value: Any) -> Any:
         return str(value)
     if _is_a(value, "pydantic.main", "BaseModel") and hasattr(value, "model_dump"):
         try:
-            return value.model_dump(mode="json")
+            return value.model_dump(mode="json", by_alias=True)  # the names that its own schema has
         except ValueError as error:
             raise Refusal("", f"{describe(value)} cannot be written as JSON: {error}") from None
     if hasattr(type(value), "__dataclass_fields__"):

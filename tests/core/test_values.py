@@ -173,9 +173,10 @@ def test_a_pydantic_model_is_taken_in_its_json_form(core):
         day: datetime.date
         tags: set[str]
         note: object = None
+        total_cents: int = pydantic.Field(0, alias="totalCents")
 
     order = Order(day="2013-01-01", tags={"a"})
-    assert core.Engine().run([fact("t", order)])[0].data.to_json() == order.model_dump_json().encode()
+    assert core.Engine().run([fact("t", order)])[0].data.to_json() == order.model_dump_json(by_alias=True).encode()
     with pytest.raises(EmissionError, match=r"data\.v: a value of type Order cannot be written as JSON"):
         committed(core, Order(day="2013-01-01", tags=[], note=object()))
 
