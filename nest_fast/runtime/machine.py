@@ -161,7 +161,7 @@ class Machine:
         if asked or (machine.membrane and machine.membrane.repeats and not _inside_a_loop()):
             with machine._closed_on_error():
                 try:
-                    machine.settle()
+                    machine.feed(())  # which takes each key's answers in order
                 except Defect as defect:
                     if not defect.faults or machine.recovery is None or not machine.settled:
                         raise
@@ -243,9 +243,15 @@ class Machine:
         """Check all the facts, then give each key the history that settling each fact in turn would.
 
         A fact waits while its key has a discharge in flight, and other keys go ahead of it.
+        What `read_facts` gave goes in time order, as on the command line.
         """
+
+        def stage() -> Feed:
+            in_time_order = getattr(facts, "in_time_order", None)
+            return self.engine.stage(in_time_order() if in_time_order else facts)
+
         done = "facts were fed: each key's first, and no more"
-        return self._call(lambda given: self._feed(lambda: self.engine.stage(given), progress, done), facts)
+        return self._call(lambda _: self._feed(stage, progress, done), ())
 
     def advance(self, when: int | datetime) -> LogView:
         """Pass every deadline up to and including a time, each key's in order, and settle each expiry.
@@ -413,8 +419,9 @@ class Machine:
             yield
 
     def _stage_time(self, until: int) -> Feed:
-        if self.membrane is not None:
-            self._discharge(self.membrane)  # the answers to what an earlier call left may set deadlines
+        if self.membrane is not None and (launch := self.membrane.settle()):  # an earlier call's may set deadlines
+            nothing = Feeding(self.engine, self.engine.stage(()), None, None)  # for each key's answers in order
+            self._settle_privately(self.membrane, self.max_in_flight or FEED_IN_FLIGHT, launch, nothing)
         return self.engine.stage_time(until)
 
     def _feed(self, stage: Callable[[], Feed], progress: FeedProgress | None, done: str) -> LogView:

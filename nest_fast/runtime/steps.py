@@ -44,7 +44,7 @@ def feed_in_order(
         partial(machine.feed, ()),  # which takes each key's answers in order, as the unbroken run would have
         begin,
         partial(machine.settle, values),
-        partial(machine.feed, facts.in_time_order(), progress),
+        partial(machine.feed, facts, progress),
         *([] if until is None else [partial(machine.advance, until)]),
     ]
     faults = list(machine.recovery.faults) if machine.recovery else []

@@ -1,6 +1,7 @@
 """What `feed` promises each key: its order (ruling 23), and that another key's fault is not its own (ruling 22)."""
 
 import asyncio
+import io
 import json
 import random
 import runpy
@@ -9,7 +10,8 @@ import pytest
 
 from nest_fast.authoring import demo
 from nest_fast.rules.envelope import fact
-from tests.commands import EXAMPLES
+from nest_fast.runtime.steps import feed_in_order
+from tests.commands import EXAMPLES, JOBS, jsonl
 from tests.runtime.figures import Custom, done, echo, host, job, jobs, number_of, said
 
 TOO_DEEP_TO_DERIVE = json.loads("[" * 126 + "]" * 126)
@@ -50,6 +52,35 @@ def test_the_answers_of_one_key_come_in_the_order_of_their_claims(nest):
         return [[each.data["of"] for each in machine.log.select(key=f"k{key}")] for key in range(3)]
 
     assert history(dawdling) == history(lambda function: function)
+
+
+@pytest.mark.parametrize("way", ["resume", "advance", "command"])
+def test_the_answers_to_what_a_crash_left_come_in_that_order_too(nest, tmp_path, way):
+    async def work(scope, intention):
+        for _ in range(20 * (intention.bind_id == "work")):
+            await asyncio.sleep(0)
+        return {}
+
+    pipeline = nest.load_pipeline(
+        JOBS | {"descriptors": [*JOBS["descriptors"], JOBS["descriptors"][0] | {"id": "too"}]}
+    )
+    with nest.Machine(pipeline, store=tmp_path / "log") as machine:
+        machine.run([job(1)])
+    options = {"controllers": host(nest, work), "unanswered": "discharge"}
+    if way == "resume":
+        machine = nest.Machine.resume(tmp_path / "log", pipeline, **options)
+    else:
+        machine = nest.Machine(pipeline, store=tmp_path / "log", resume=True, **options)
+        machine.advance(0) if way == "advance" else feed_in_order(machine, [], pipeline.read_facts([]))
+    machine.close()
+    assert [each.data["bindId"] for each in machine.log.select(fact_type="job.done")] == ["work", "too"]
+
+
+def test_what_was_read_from_a_source_goes_in_time_order_and_a_list_as_it_is(nest):
+    rows = jsonl({"type": "said", "key": "k", "value": day, "day": f"2026-01-0{day}"} for day in (3, 1, 2))
+    facts = echo(nest).read_facts(io.BytesIO(rows), type_field="type", key_field="key", time_field="day")
+    for given, days in [(facts, [1, 2, 3]), (list(facts), [3, 1, 2])]:
+        assert [each.data["value"] for each in nest.Machine(echo(nest)).feed(given).select(fact_type="said")] == days
 
 
 def test_other_keys_go_ahead_of_one_that_waits(nest):
