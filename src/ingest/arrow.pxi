@@ -66,8 +66,9 @@ cdef enum CellType:
 
 cdef enum CellLimits:
     CELL_BYTES = 96  # room for a value that is not text, or for the punctuation around one that is
-    DAY_OF_YEAR_1 = -719162  # in days since 1970
-    DAY_OF_YEAR_10000 = 2932897
+
+# In days since 1970. Not an enum, because Cython narrows the middle of a chained comparison to the enum's 32 bits.
+cdef int64_t DAY_OF_YEAR_1 = -719162, DAY_OF_YEAR_10000 = 2932897
 
 # By Arrow's format string: the type, the bytes of a value or an offset, and `Strip.scale`.
 cdef dict CELL_TYPES = {

@@ -114,6 +114,8 @@ def test_ordinary_types_make_no_python_object_for_a_row(read, monkeypatch, colum
         (NOT_UTF8.dictionary_encode(), "column 'x': not UTF-8 text"),
         (pa.array([None, b"\0"]), "column 'x': a value of type binary is not JSON"),
         (pa.array([0, 2**62], pa.timestamp("s")), "column 'x': a date outside the years 1 to 9999"),
+        (pa.array([0, -(2**32) * 86400], pa.timestamp("s")), "column 'x': a date outside the years 1 to 9999"),
+        (pa.array([0, -(2**32) * 86400_000], pa.date64()), "column 'x': a date outside the years 1 to 9999"),
         (pa.array([0, -(2**31)], pa.date32()), "column 'x': a date outside the years 1 to 9999"),
         (decimals(pa.decimal128(38, 0), "1", "18446744073709551616"), r".*\.x: an integer beyond 64 bits"),
         (pa.array(pandas.PeriodIndex([None, "2024-01"], freq="M").array), "column 'x': a value of type pandas.period"),
