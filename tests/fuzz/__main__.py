@@ -1,12 +1,19 @@
-"""`python -m tests.fuzz TARGET FOLDER [libFuzzer options]`: fuzz one target, keeping its corpus in the folder."""
+"""`python -m tests.fuzz TARGET FOLDER [libFuzzer options]`: fuzz one target, keeping its corpus in the folder.
+
+With no arguments, list the targets.
+"""
 
 import sys
 from pathlib import Path
 
-import atheris
-
 from tests.fuzz.seeds import TOKENS, seeds
 from tests.fuzz.targets import TARGETS
+
+if not sys.argv[1:]:
+    print(*TARGETS)
+    sys.exit()
+
+import atheris
 
 target, folder, *options = sys.argv[1:]
 corpus = Path(folder, target)

@@ -5,6 +5,7 @@ from random import Random
 from nest_fast.reference import core as reference
 from nest_fast.rules.envelope import fact
 from tests.core.builders import bind, emit, fed, gate, lines_of, ready, response, rule, say, semantic, world
+from tests.fuzz.tables import ARROW_TYPES, DIALECTS
 from tests.fuzz.targets import FACT_FORMATS, TIME_FORMATS, WORDS
 
 VALUES = [
@@ -16,6 +17,7 @@ VALUES = [
 ]
 TIMES = [b"2012-02-29T23:59:59.1234-05:30", b"2013-01-31 12:00 UTC", b"20130131T120000,5Z", b"2000-02-29"]
 TIMES += [b"1359633600.125", b"1359633600123456789", b"31/1/2013 9:05:00.25", b"20130131120000", b"1-2 2013%"]
+CELLS = '007\n-1,234.50\n1.234,5e3\n\u22125\n(12)\nTRUE\nNaN\n2024-03-01 10:00:07.50+05:30\n a"é \n1e21'
 CONDITIONS = [
     b"a != null && (sum >= a || count == 0) || !(b == a)",
     rb'!(a < "\u000b" || -1.5e3 <= a.b) && a.d.e == "a" || false',
@@ -62,5 +64,7 @@ def seeds():
         "times": [bytes([at]) + time for at in range(len(TIME_FORMATS)) for time in TIMES],
         "conditions": CONDITIONS,
         "index": [random.randbytes(60) + b"\n" + random.randbytes(40) for _ in range(10)],
+        "cells": [bytes([at]) + CELLS.encode() for at in range(len(DIALECTS))],
+        "arrow": [bytes([at, at]) + random.randbytes(32) + b"\n1".ljust(64, b"\0") for at in range(len(ARROW_TYPES))],
         "encoder": [random.randbytes(100) for _ in range(100)],
     }

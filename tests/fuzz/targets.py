@@ -22,6 +22,7 @@ from nest_fast.rules.values import spell
 from tests.core.builders import STAMPED, emit, fed, gate, load, nested, reread, rule, semantic
 from tests.core.test_differential import opened, outcome, readings
 from tests.fuzz.indexes import index
+from tests.fuzz.tables import arrow, cells
 
 EMISSIONS = LineFormat()
 RECORDS = LineFormat(type_field=("t",), key_fields=(("k",),))
@@ -267,4 +268,7 @@ def conditions(data):
     agree(observe)
 
 
-TARGETS = {target.__name__: target for target in (logs, facts, scanner, floats, times, conditions, encoder, index)}
+TARGETS = {
+    target.__name__: target
+    for target in (logs, facts, scanner, floats, times, conditions, encoder, index, cells, arrow)
+}
