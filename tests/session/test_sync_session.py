@@ -24,9 +24,12 @@ def test_32_threads_share_syncs(nest, tmp_path, monkeypatch):
         assert outcome[-1].to_json() in disk.synced
         return outcome[0].data["value"]
 
-    with nest.Machine(echo(nest), store=disk.log) as machine, nest.SyncSession(machine) as session:
-        with ThreadPoolExecutor(32) as threads:
-            assert list(threads.map(say, range(320))) == list(range(320))
+    with (
+        nest.Machine(echo(nest), store=disk.log) as machine,
+        nest.SyncSession(machine) as session,
+        ThreadPoolExecutor(32) as threads,
+    ):
+        assert list(threads.map(say, range(320))) == list(range(320))
     assert session.stats()["syncs"] <= disk.syncs.count("run.jsonl") < 80
 
 
