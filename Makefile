@@ -5,14 +5,19 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard src/*.pyx src/*/*.pxi src/*.pxd src/*.h)
 SANITIZING := PYTHONPATH=$$PWD PYTHONMALLOC=malloc \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=8 \
+	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
+# A test that hangs fails after TIMEOUT seconds. If that is in native code, the fault handler ends its process.
+TIMEOUT ?= 300
+PYTEST = $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal --timeout=$(TIMEOUT) \
+	-o faulthandler_timeout=$$(($(TIMEOUT) + 30)) -o faulthandler_exit_on_timeout=true
 
 # For `make fuzz`.
-TARGETS ?= scanner floats times conditions facts logs encoder
+TARGETS ?= $$($(BIN)/python -m tests.fuzz)
 SECONDS_EACH ?= 60
 CORPUS ?= build/corpus
 
-.PHONY: run build test lint bench test-lowest test-slow test-sanitized fuzz clean
+.PHONY: run build test lint bench test-lowest test-slow test-sanitized test-install fuzz clean
 
 run: $(VENV)/.built
 	@mkdir -p build
@@ -23,14 +28,14 @@ run: $(VENV)/.built
 build: $(VENV)/.built
 
 test: $(VENV)/.built-dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 # Each example is checked alone, because they are separate programs with modules of the same name.
 lint: $(VENV)/.built-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $(wildcard src/*.pyx src/*/*.pxi src/*.pxd)
-	$(BIN)/mypy nest_fast
+	$(BIN)/mypy nest_fast .ci/main_job.py
 	for example in $(sort $(dir $(wildcard examples/*/*.py))); do $(BIN)/mypy $$example || exit 1; done
 
 bench: $(VENV)/.built-bench
@@ -44,24 +49,29 @@ test-lowest:
 	PIP_CONSTRAINT=$(abspath build/lowest.txt) $(MAKE) test VENV=.venv-lowest
 
 # Also those that take minutes or gigabytes.
+test-slow: TIMEOUT = 3600
 test-slow: $(VENV)/.built-dev
-	NEST_FAST_SLOW=1 $(BIN)/python -m pytest $(ARGS)
+	NEST_FAST_SLOW=1 $(PYTEST) --numprocesses=0 $(ARGS)
+
+test-install:
+	PYTHON=$(PYTHON) bash .ci/check-install
 
 # Bounds checks, AddressSanitizer and UndefinedBehaviorSanitizer. Linux and GCC.
 # Python itself is not instrumented, so the sanitizer's runtime has to be loaded first.
 # A report ends the process, and would be lost if pytest were capturing the descriptor.
-test-sanitized: build/sanitized/.built
+test-sanitized: $(VENV)/.built-dev build/sanitized/.built
 	$(call copy_sources,build/sanitized)
 	cd build/sanitized && $(SANITIZING) \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		$(BIN)/python -m pytest --capture=sys $(ARGS)
+		$(PYTEST) --capture=sys $(ARGS)
 
 # The same checks, and coverage of the extension to guide libFuzzer. Linux and Clang.
-fuzz: build/fuzz/.built
+fuzz: $(VENV)/.built-dev build/fuzz/.built
 	$(BIN)/pip install --quiet --disable-pip-version-check atheris
 	$(call copy_sources,build/fuzz)
+	targets="$(TARGETS)" && \
 	runtime=$$($(BIN)/python -c "import atheris; print(atheris.path())")/asan_with_fuzzer.so && cd build/fuzz && \
-	for target in $(TARGETS); do \
+	for target in $$targets; do \
 		$(SANITIZING) LD_PRELOAD="$$runtime $$($(CXX) -print-file-name=libstdc++.so)" \
 		$(BIN)/python -m tests.fuzz $$target $(abspath $(CORPUS)) -max_total_time=$(SECONDS_EACH) $(ARGS) || exit 1; \
 	done
@@ -85,7 +95,7 @@ $(VENV)/.built-%: $(BUILD_INPUTS) | $(BIN)/pip
 
 # Checked builds are made in a copy of the tree, so that the fast one stays.
 define copy_sources
-	@mkdir -p $(1) && cd $(1) && rm -rf src tests docs examples benchmarks
+	@mkdir -p $(1) && cd $(1) && rm -rf src tests docs examples benchmarks nest_fast/*/ nest_fast/*.py
 	@tar -c --exclude '*.so' --exclude __pycache__ pyproject.toml setup.py *.md nest_fast src tests docs examples benchmarks \
 		| tar -x -C $(1)
 endef
@@ -93,10 +103,11 @@ endef
 # Atheris's runtime lacks two checks of C++ types. The override puts its options after those of setup.py.
 build/fuzz/.built: COMPILER := CC=clang CXX=clang++ \
 	CCC_OVERRIDE_OPTIONS="+-fsanitize=fuzzer-no-link +-fno-sanitize=vptr,function"
-build/sanitized/.built build/fuzz/.built: $(BUILD_INPUTS) | $(VENV)/.built-dev
+build/sanitized/.built build/fuzz/.built: $(BUILD_INPUTS) | $(BIN)/pip
 	rm -rf $(@D)
 	$(call copy_sources,$(@D))
-	cd $(@D) && $(COMPILER) NEST_FAST_SANITIZE=1 $(BIN)/python setup.py --quiet build_ext --inplace
+	cd $(@D) && $(COMPILER) NEST_FAST_SANITIZE=1 $(BIN)/pip wheel --quiet --disable-pip-version-check --no-deps .
+	cp $(@D)/build/lib*/nest_fast/*.so $(@D)/nest_fast
 	@touch $@
 
 $(BIN)/pip:

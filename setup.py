@@ -13,7 +13,7 @@ checked = os.environ.get("NEST_FAST_SANITIZE") == "1"
 sanitizers = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if checked else []
 # Cython's error paths make small functions look large, so the compiler must be told to inline them.
 optimised = ["-O2", "-g0", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
-tuning = ["-O1", "-g1", "-D_GLIBCXX_ASSERTIONS", "-DNEST_CHECKED"] if checked else optimised
+tuning = ["-O0", "-g1", "-D_GLIBCXX_ASSERTIONS", "-DNEST_CHECKED"] if checked else optimised
 
 core = Extension(
     "nest_fast._core",

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 if TYPE_CHECKING:
     from .protocol import Core
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 NAMESPACES = {"compiled": "nest_fast", "reference": "nest_fast.reference"}
 
 
