@@ -132,6 +132,8 @@ cdef class Arena:
 
     cdef int add_region(self, size_t at_least) except -1 nogil:
         cdef size_t size = FIRST_REGION_BYTES if self.state.region == NULL else 4 * self.state.region.size
+        if size > 2 * HUGE_PAGE_BYTES:  # what is asked for counts as private, and many parsers each have an arena
+            size //= 2
         cdef char* start = NULL
         size = max(min(size, <size_t>LARGEST_REGION_BYTES), at_least + sizeof(Region) + SLACK + 1)
         cdef bint mapped = size >= MAPPED_REGION_BYTES

@@ -50,6 +50,8 @@ cdef inline bint same_bytes(const char* ours, const char* theirs, size_t size) n
         return load_short(ours, size) == load_short(theirs, size)
     if size <= 16:
         return (load8(ours) ^ load8(theirs)) | (load8(ours + size - 8) ^ load8(theirs + size - 8)) == 0
+    if size <= 32:
+        return memcmp(ours, theirs, 16) == 0 and memcmp(ours + size - 16, theirs + size - 16, 16) == 0
     return memcmp(ours, theirs, size) == 0
 
 
