@@ -1,4 +1,4 @@
-"""Whether a log was started by a pipeline as it is now, and if not, the first difference in words."""
+"""How a pipeline differs from the one that a log runs under, in words and as the records of an upgrade."""
 
 from __future__ import annotations
 
@@ -6,50 +6,91 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..authoring.collecting import without_paths
-from ..errors import Defect
 from ..readings.wording import shorten
+from ..rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED, REGISTRATIONS
+from ..rules.upgrades import UPGRADE, Conclusion, Declaration, UnitId, conclusion_of
 from ..rules.values import spell
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..protocol import Log, WaveTuple
+    from ..protocol import Log
 
 
-def check_records(pipeline: Pipeline, log: Log, count_at_start: object, path: str) -> None:
-    """Refuse a log that does not open with the pipeline's records.
+class Changes:
+    """A pipeline beside the declarations of a log.
 
-    The log cannot show where they end and a caller's own registrations begin. Only the sidecar's
-    count can excuse a further registration, and only it can tell an added record from a crash.
+    The log cannot show where its first pipeline's records end and a caller's own registrations begin. Only the
+    sidecar's `count_at_start` can excuse a further registration.
     """
+
+    def __init__(self, pipeline: Pipeline, declarations: list[Declaration], count_at_start: object) -> None:
+        self.pipeline = pipeline
+        self.wanted = {(record["kind"], record["payload"]["id"]): record["payload"] for record in pipeline.records}
+        opening = [each for each in declarations if UPGRADE not in each.payload]
+        upgrades = [each for each in declarations if UPGRADE in each.payload]
+        if type(count_at_start) is int and (upgrades or [*map(_unit_of, opening)] != [*self.wanted]):
+            opening = opening[:count_at_start]
+        self.count_at_start = len(opening)
+        self.history = opening + upgrades
+        self.last_upgrade: Conclusion | None = None
+        self.in_force: dict[UnitId, Declaration] = {}
+        for each in self.history:
+            if conclusion := conclusion_of(each.kind, each.payload):
+                self.in_force = {unit: self.in_force[unit] for unit in conclusion.order if unit in self.in_force}
+                self.last_upgrade = conclusion
+            else:
+                payload = {name: value for name, value in each.payload.items() if name != UPGRADE}
+                self.in_force[_unit_of(each)] = each._replace(payload=payload)
+        self.added = [unit for unit in self.wanted if unit not in self.in_force]
+        self.removed = [unit for unit in self.in_force if unit not in self.wanted]
+        self.changed = {
+            unit: difference
+            for unit, payload in self.wanted.items()
+            if unit in self.in_force and (difference := _difference(payload, self.in_force[unit].payload, "payload"))
+        }
+
+    def __bool__(self) -> bool:
+        return bool(self.changed) or [*self.wanted] != [*self.in_force]
+
+    def first_difference(self) -> str | None:
+        """That a plain resume refuses. A log of version 0.1 goes on under its records, where a dot is part of a name."""
+        for unit in self.changed:
+            offset, _, theirs = self.in_force[unit]
+            if difference := _difference(without_paths(self.wanted[unit]), without_paths(theirs), "payload"):
+                return f"{title(unit)}, at offset {offset}, differs: {difference}"
+        for unit in self.added:
+            return f"the log lacks {title(unit)}"
+        for unit in self.removed:
+            return f"the pipeline lacks {title(unit)}, at offset {self.in_force[unit].offset}"
+        for ours, theirs in zip(self.wanted, self.in_force, strict=True):
+            if ours != theirs:
+                return f"the log has {title(theirs)} before {title(ours)}"
+        return None
+
+    def records(self, *, forced: bool) -> list[dict[str, Any]]:
+        renewed = {*self.added, *self.changed}
+        payloads = [(unit[0], {**payload, UPGRADE: True}) for unit, payload in self.wanted.items() if unit in renewed]
+        conclusion = Conclusion([*self.wanted], self.removed, forced).payload(self.pipeline.id)
+        return [{"kind": kind, "key": None, "payload": each} for kind, each in (*payloads, (DESCRIPTOR_DEFINED, conclusion))]
+
+
+def is_cut_opening(pipeline: Pipeline, log: Log, length: int, count_at_start: object) -> bool:
+    """Whether a log is only some of the pipeline's records. Only the sidecar can tell an added record from a crash."""
+    if log.start or length == count_at_start or any(each.kind not in REGISTRATIONS for each in log[:length]):
+        return False
     records = pipeline.records
-    difference = None
-    for record, tuple_ in zip(records, log, strict=False):
-        if difference := _record_difference(record, tuple_):
-            break
-    else:
-        if len(log) < len(records) and count_at_start == len(log):
-            difference = f"the log lacks {_title(records[len(log)])}"
-        elif len(log) > len(records) != count_at_start and log[len(records)].kind.endswith(".defined"):
-            difference = f"the pipeline lacks {_title(log[len(records)].to_dict())}, at offset {len(records)}"
-    if difference:
-        raise Defect(
-            f"{path} was not started by pipeline {pipeline.id!r} as it is now: {difference}. "
-            "Resume it with the pipeline as it was, or start a new log"
-        )
+    return length < len(records) and not any(
+        record["kind"] != each.kind or _difference(*map(without_paths, (record["payload"], each.payload.to_dict())), "")
+        for record, each in zip(records, log[:length], strict=False)
+    )
 
 
-def _record_difference(record: Mapping[str, Any], tuple_: WaveTuple) -> str | None:
-    ours, theirs = _title(record), _title(tuple_.to_dict())
-    if ours != theirs:
-        return f"offset {tuple_.offset} holds {theirs}, where the pipeline has {ours}"
-    # A log of version 0.1 has no paths, and goes on under its own records, where a dot is part of a name.
-    difference = _difference(without_paths(record["payload"]), without_paths(tuple_.payload.to_dict()), "payload")
-    return difference and f"{ours}, at offset {tuple_.offset}, differs: {difference}"
+def title(unit: UnitId) -> str:
+    return f"{'knot' if unit[0] == KNOT_DEFINED else 'descriptor'} {unit[1]!r}"
 
 
-def _title(emission: Mapping[str, Any]) -> str:
-    noun = {"sys.knot.defined": "knot", "sys.descriptor.defined": "descriptor"}.get(emission["kind"])
-    return f"{noun} {emission['payload']['id']!r}" if noun else f"a {emission['kind']}"
+def _unit_of(declaration: Declaration) -> UnitId:
+    return declaration.kind, declaration.payload["id"]
 
 
 def _difference(ours: Any, theirs: Any, path: str) -> str | None:
