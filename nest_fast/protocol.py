@@ -191,6 +191,9 @@ class Log(LogView, Protocol):
     ) -> tuple[Survey, list[OpenGroup]]:
         """A survey, and from the same replay all that it counts, in groups, the oldest first."""
 
+    def holdings(self) -> list[Holding]:
+        """What each definition of a unit holds, from a replay. An earlier one that holds nothing is left out."""
+
     def wound_facts(self, offsets: Iterable[int]) -> list[WoundFact]:
         """Replay only the tuples at these offsets, and list each fact that a bundled knot winds."""
 
@@ -394,6 +397,12 @@ class Engine(Protocol):
 
     def counters(self, stop: int | None = None) -> Counters:
         """Of the log. During another call, or for only its part before `stop`, it scans."""
+
+    def declarations(self) -> list[Declaration]:
+        """The registrations that the log opens with, and those of every upgrade."""
+
+    def holdings(self) -> list[Holding]:
+        """As `Log.holdings`, from the live registers."""
 
     def rule_counts(self) -> RuleCounts:
         """What its rules have met since it was made or resumed."""

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..rules.records import CLOSES_ID, EmitSpec, InvalidRecord, parse_descriptor, parse_knot
+from ..rules.upgrades import UPGRADE, conclusion_of
 from .vocabulary import DESCRIPTOR_DEFINED, KNOT_DEFINED, member, text_member
 
 if TYPE_CHECKING:
@@ -76,6 +77,10 @@ def read_topology(log: LogView) -> RegisteredUnits:
     routes: dict[tuple[str, str], list[str]] = {}
     closes = []
     for record in log.select(kind=DESCRIPTOR_DEFINED):
+        if UPGRADE in record.payload and (conclusion := conclusion_of(record.kind, record.payload.to_dict())):
+            if (DESCRIPTOR_DEFINED, CLOSES_ID) in conclusion.removed:
+                closes.append((record.offset, frozenset[str]()))
+            continue
         bind = _read_bind(record)
         if isinstance(bind, frozenset):
             closes.append((record.offset, bind))

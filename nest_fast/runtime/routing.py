@@ -11,6 +11,7 @@ from ..rules.answers import INTENTIONS
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
     from ..controllers.protocol import Controller
+    from ..store.risks import Needs
 
 
 class Routing:
@@ -53,7 +54,7 @@ class Routing:
         return bool(self.by_type.get("service.request")) or instruction in self._by_instruction
 
 
-def unanswerable(pipeline: Pipeline, controllers: Iterable[Controller]) -> list[str]:
+def unanswerable(pipeline: Pipeline | Needs, controllers: Iterable[Controller]) -> list[str]:
     """The intentions that the pipeline can project and none of the controllers would answer, in words."""
     routing = Routing(controllers)
     missing = [f"the instruction {each!r}" for each in pipeline.instructions if not routing.answers(each)]

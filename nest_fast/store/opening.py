@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ..errors import Defect, LogExistsError, UsageError
 from ..io.files import is_device, sync_folder
@@ -37,6 +37,7 @@ class Recovery(NamedTuple):
     identity_kept: bool  # whether idempotency keys are what they were before
     unstarted: list[int]  # offsets of the intentions that a clean stop left before any call, for the next settle
     faults: list[Defect]  # of keys that failed as the log was carried on
+    upgraded: bool  # whether this resume committed a changed pipeline
 
 
 class Opening:
@@ -64,6 +65,8 @@ class Opening:
             raise UsageError(f"{self.files.log} is a device or a pipe, and segments need a folder")
         self._stored: StoredLog | None = None
         self.history: Log | None = None
+        self.count_at_start: object = None  # of the records of the log's first pipeline, as far as that is known
+        self.upgrade: list[dict[str, Any]] = []  # the records that `finish` is to commit
         self._pipeline = pipeline
         self._descriptor = -1
         self._untouched = True
@@ -87,7 +90,7 @@ class Opening:
 
     def _read_history(self, core: Core) -> None:
         from ..io.blocks import is_gzip
-        from .records import check_records
+        from .records import is_cut_opening
         from .stored import StoredLog
         from .tail import whole_length
 
@@ -102,9 +105,8 @@ class Opening:
             raise UsageError(f"{files.log} cannot be resumed without its tuples before offset {stored.start:,}")
         log = stored.load(scratch=files.folder)
         length = whole_length(files, log)
-        if length and pipeline is not None:
-            check_records(pipeline, log, self._earlier.get("pipelineRecords"), files.log)
-        if length < max(1, len(pipeline.records) if pipeline else 0):  # the records too are a batch
+        self.count_at_start = self._earlier.get("pipelineRecords")
+        if not length or (pipeline and is_cut_opening(pipeline, log, length, self.count_at_start)):
             return
         if length < log.stop:
             del log
@@ -115,7 +117,7 @@ class Opening:
         """Now that `engine` holds the records or has replayed the history, make the file agree with it."""
         self._untouched = False
         length, log = self._length, engine.log
-        earlier = self._earlier if length else {}
+        earlier = {**self._earlier, "pipelineRecords": self.count_at_start} if length else {}
         identity, kept = find_identity(self._descriptor, earlier, length) if length else (new_identity(), True)
         if self._descriptor < 0:
             self._create()
@@ -133,7 +135,11 @@ class Opening:
         noted = earlier.get("unstarted") if kept and earlier.get("tuples") == length else None
         unstarted = {offset for offset in noted if type(offset) is int} & {*left} if type(noted) is list else set()
         unanswered = [log[offset] for offset in left if offset not in unstarted]
-        return store, Recovery(set_aside, len(log) - length if length else 0, unanswered, kept, sorted(unstarted), [])
+        recomputed = log.stop - length if length else 0
+        if self.upgrade:
+            with store:
+                engine.run(self.upgrade)
+        return store, Recovery(set_aside, recomputed, unanswered, kept, sorted(unstarted), [], bool(self.upgrade))
 
     def _lock(self, flags: int) -> bool:
         """Become the one writer, and say whether the log holds anything."""

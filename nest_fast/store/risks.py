@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..readings.vocabulary import member, text_member
+from ..readings.vocabulary import INFERENCE_REQUEST, SERVICE_REQUEST, member, text_member
 from ..readings.wording import counted
 from ..rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED
 from ..rules.records import CLOSES_ID, EmitSpec, InvalidRecord, KnotSpec, OperatorSpec, parse_descriptor, parse_knot
 from ..rules.upgrades import Holding, UnitId, takes_over
 from .records import Changes, title
+
+if TYPE_CHECKING:
+    from ..protocol import WaveTuple
 
 Spec = KnotSpec | EmitSpec | OperatorSpec | None  # None for a strategy in Python
 
@@ -33,14 +36,15 @@ class Work(NamedTuple):
 
 
 class Outlook:
-    """`requests` are the data of the `service.request`s that await an answer."""
+    """`asked` are the intentions that await an answer."""
 
-    def __init__(self, changes: Changes, holdings: list[Holding], requests: Iterable[Mapping[str, Any]]) -> None:
+    def __init__(self, changes: Changes, holdings: list[Holding], asked: list[WaveTuple]) -> None:
         self._changes, self._holdings = changes, holdings
         self._wanted = {unit: _spec_of(unit[0], payload) for unit, payload in changes.wanted.items()}
         self._before = {unit: _spec_of(unit[0], each.payload) for unit, each in changes.in_force.items()}
         self.work = [work for holding in holdings if (work := self._work_of(holding))]
-        self._services = [*requests]  # each with an instruction and an `emit`, as are those that follow
+        self._asks_world = any(each.fact_type == INFERENCE_REQUEST for each in asked)
+        self._services: list[Any] = [each.data for each in asked if each.fact_type == SERVICE_REQUEST]
         for work in self.work:
             if isinstance(work.spec, OperatorSpec):
                 self._services.append({"instruction": work.spec.instruction, "emit": work.spec.emit})
@@ -60,7 +64,7 @@ class Outlook:
 
     def needs(self) -> Needs:
         """Beyond the pipeline's own."""
-        instructions, through_world = set(), False
+        instructions, through_world = set(), self._asks_world
         for service in self._services:
             instructions.add(text_member(service, "instruction"))
             while unfold := member(service, "emit", "unfold"):

@@ -36,7 +36,9 @@ class Sidecar:
             self._fixed["segmentBytes"] = segment_bytes
         if pipeline is not None:
             source = None if pipeline.source is None else str(pipeline.source)
-            self._fixed.update(pipelineRef=source, pipelineId=pipeline.id, pipelineRecords=len(pipeline.records))
+            self._fixed.update(pipelineRef=source, pipelineId=pipeline.id)
+            if earlier.get("pipelineRecords") is None:  # it counts those of the first pipeline
+                self._fixed["pipelineRecords"] = len(pipeline.records)
 
     def write(self, engine: Engine, tuples: int, status: str, defect: str | None, *, sync: bool) -> None:
         """Replace the file atomically. The counters describe the first `tuples` of the log."""

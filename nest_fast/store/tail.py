@@ -12,6 +12,8 @@ from ..io.files import open_like, replacing, sync_file, sync_folder, write_all
 from ..io.segments import draft_path, plain_path, remove_segment
 from ..io.writing import PART_BYTES
 from ..readings.vocabulary import DOMAIN_FACT, KNOT_DEFINED, SERVICE_REQUEST, member, stamp_of
+from ..rules.envelope import REGISTRATIONS
+from ..rules.upgrades import UPGRADE
 from .batches import start_of_cut_batch
 
 if TYPE_CHECKING:
@@ -29,7 +31,17 @@ def whole_length(files: Files, log: Log) -> int:
         start = None
     if start is None:
         start = _start_of_cut_unfold(log)
-    return log.stop if start is None else start
+    return _start_of_cut_upgrade(log) if start is None else start
+
+
+def _start_of_cut_upgrade(log: Log) -> int:
+    """Or the log's end. An upgrade shows a cut even without the side file: it ends with its conclusion."""
+    start = log.stop
+    while start > log.start and (last := log[start - 1]).kind in REGISTRATIONS:
+        if UPGRADE not in last.payload or last.payload["id"] == UPGRADE:
+            break
+        start -= 1
+    return start
 
 
 def _start_of_cut_unfold(log: Log) -> int | None:

@@ -9,7 +9,45 @@ cdef struct Attempt:  # ends the rendezvous of a bind that fires until success
 @cython.final
 @cython.internal
 cdef class OperatorBind(Descriptor):
-    cdef bint woken
+    cdef inline bint is_open(self, const Cell* rendezvous) noexcept nogil:
+        """It is gathering, or has yet to succeed."""
+        return not (rendezvous.flags & FIRED or (rendezvous.flags & REPEATING and self.plan.fires == EVERY))
+
+    cdef PyObject* in_charge(self, Turn turn, const Text* knot) except NULL nogil:
+        cdef Cell* cell = turn.cells.find(turn.row.key, self.number)
+        cdef PyObject* earlier = <PyObject*>NULL if cell == NULL else self.definition_of(cell)
+        if earlier == NULL or earlier == <PyObject*>self:
+            return <PyObject*>self
+        if (<OperatorBind>earlier).is_open(cell) and not (<Unit>earlier).is_removed:
+            return earlier
+        if self.interest_in(knot) == NULL and (<Descriptor>earlier).interest_in(knot) == NULL:
+            return <PyObject*>self
+        return <PyObject*>self if self.inherit(turn, <OperatorBind>earlier, cell) else earlier
+
+    cdef bint inherit(self, Turn turn, OperatorBind earlier, Cell* cell) except -1 nogil:
+        """Take over a key on which an earlier definition has fired, unless its scope lacks what this one demands."""
+        cdef vector[pair[int, Value]] demands
+        cdef const Interest* source
+        cdef pair[int, Value] demand
+        cdef size_t at
+        if cell.flags & FIRED or earlier.is_removed or self.plan.fires != EVERY:
+            self.finish(turn, cell)
+            return True
+        for at in range(self.plan.interest_count):
+            demand.first, source = self.plan.interests[at].demand_slot, earlier.interest_in(self.plan.interests[at].knot)
+            if demand.first == NO_SLOT:
+                continue
+            if source == NULL:
+                return False
+            demand.second = slots_of(cell)[source.activation_slot if source.demand_slot == NO_SLOT else source.demand_slot]
+            if demand.second.form == ABSENT:
+                return False
+            demands.push_back(demand)
+        cell = self.hold_cell(turn)
+        cell.flags |= REPEATING
+        for demand in demands:
+            touch_slot(cell, demand.first, self.plan.slot_count)[0] = demand.second
+        return True
 
     cdef int execute(self, Turn turn, const Interest* interest) except -1 nogil:
         cdef Cell* rendezvous = self.hold_cell(turn)
@@ -134,7 +172,7 @@ cdef class OperatorBind(Descriptor):
 
     cdef bint retry(self, Turn turn, Setback* setback, Setback* older) except -1 nogil:
         """Ask for the same again. Under `until_success` that is the next attempt, so none may be under way."""
-        cdef Cell* rendezvous = self.find_cell(turn) if self.plan.fires == UNTIL_SUCCESS else NULL
+        cdef Cell* rendezvous = self.find_cell(turn) if self.plan.fires == UNTIL_SUCCESS and not self.is_removed else NULL
         if rendezvous != NULL and rendezvous.flags & ATTEMPTING and self.attempt_of(rendezvous).uid.form != ABSENT:
             return False
         cdef const Text* names[4]
@@ -157,14 +195,15 @@ cdef class OperatorBind(Descriptor):
         """Project an intention, which takes the place of any `setback`. That needs room for one more member."""
         members[0] = Member(BIND_ID, string_value(turn.names.text(self.name)))
         members[1].name = UID
-        turn.mint_uid(self.name, self.intentions + 1, &members[1].value)
+        cdef PyObject* latest = list_item(<PyObject*>turn.units, self.number)
+        turn.mint_uid(self.name, (<Descriptor>latest).intentions + 1, &members[1].value)
         if setback != NULL:
             members[count].name = REPEATS
             find_heritage(turn.arena, setback, &members[count].value)
             count += members[count].value.form != ABSENT
         if not turn.emit(self, FACT, turn.name(SERVICE_REQUEST), object_over(members, count), turn.cause):
             return False
-        self.intentions += 1
+        (<Descriptor>latest).intentions = (<Descriptor>latest).intentions + 1
         if setback != NULL:
             turn.setbacks.remove(turn.row.key, setback, older)
         return True

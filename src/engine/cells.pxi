@@ -32,7 +32,7 @@ cdef struct Cell:  # the unit's own registers follow
     Cell* next  # in its bucket, or in the list of free cells
     size_t since  # the offset that opened it
     uint32_t owner  # a key has at most one cell for each
-    uint32_t generation  # of the unit's registration; a cell of an earlier one is as good as absent
+    uint32_t generation  # of the unit's registration; see `Unit.definition_of`
     uint32_t tally  # see Owner; of an EXPIRING clew, its place in the schedule
     uint16_t touched  # slots in use
     uint8_t flags  # CellFlags
@@ -72,11 +72,15 @@ cdef class Cells:
     cdef Vector by_key
     cdef size_t count
     cdef Cell* free_cells[SIZE_CLASSES]
+    cdef vector[uint32_t] ranks  # the order of the units that there were at the last upgrade, by number
     cdef uint32_t recent_key  # the last that was asked for, plus one; a turn asks for the same again and again
     cdef KeyCells* recent
 
     cdef inline KeyCells* entry(self, uint32_t key) noexcept nogil:
         return <KeyCells*>vector_at(&self.by_key, key, sizeof(KeyCells))
+
+    cdef inline uint64_t rank_of(self, uint32_t owner) noexcept nogil:
+        return self.ranks[owner] if owner < self.ranks.size() else owner
 
     cdef inline KeyCells* of_key(self, uint32_t key) noexcept nogil:
         if key + 1 != self.recent_key:

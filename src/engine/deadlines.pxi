@@ -19,7 +19,7 @@ cdef struct KeyTime:
 
 
 cdef bint expires_first(const Deadline& ours, const Deadline& theirs) noexcept nogil:
-    return ours.at < theirs.at or (ours.at == theirs.at and ours.clew.owner < theirs.clew.owner)
+    return ours.at < theirs.at or (ours.at == theirs.at and ours.key < theirs.key)
 
 
 @cython.final
@@ -127,12 +127,15 @@ cdef class Deadlines:
     cdef int list_due(self, uint32_t key, int64_t at) except -1 nogil:
         """Fill `due` with the key's deadlines up to a time, in order; ties go in the order of the knots."""
         cdef Cell* cell
+        cdef size_t place
         list_cells(self.cells.of_key(key), &self.listed)
         self.due.clear()
         for cell in self.listed:
             if self.schedule.deadline_of(cell) <= at:
-                self.due.push_back(self.schedule.entry(cell.tally)[0])
-        sort(self.due.begin(), self.due.end(), expires_first)
+                self.due.push_back(Deadline(self.schedule.deadline_of(cell), cell, self.cells.rank_of(cell.owner)))
+        sort(self.due.begin(), self.due.end(), expires_first)  # with the knot's rank in place of the key
+        for place in range(self.due.size()):
+            self.due[place].key = key
         return 0
 
     cdef int expire_due(self, Turn turn, int64_t at) except -1 nogil:
@@ -148,7 +151,7 @@ cdef class Deadlines:
         return 0
 
     cdef int expire(self, Turn turn, const Deadline* deadline) except -1 nogil:
-        cdef PyObject* knot = list_item(<PyObject*>turn.units, deadline.clew.owner)
+        cdef PyObject* knot = (<Unit>list_item(<PyObject*>turn.units, deadline.clew.owner)).definition_of(deadline.clew)
         cdef Member* members = new_members(turn.arena, 3)
         cdef size_t at
         members[0] = Member(KNOT_ID, id_of(turn, deadline))

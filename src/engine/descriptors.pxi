@@ -6,6 +6,21 @@ cdef class Descriptor(Unit):
 
     cdef const DescriptorPlan* plan
     cdef uint64_t intentions  # carried on by whatever replaces it (ruling 12)
+    cdef bint woken  # of a bind; an upgrade carries it on
+
+    cdef const Interest* interest_in(self, const Text* knot) noexcept nogil:
+        cdef size_t at
+        for at in range(0 if self.plan == NULL or self.is_removed else self.plan.interest_count):
+            if same_text(self.plan.interests[at].knot, knot):
+                return self.plan.interests + at
+        return NULL
+
+    cdef PyObject* in_charge(self, Turn turn, const Text* knot) except NULL nogil:
+        """The definition that is to act on the readiness in hand."""
+        cdef PyObject* holder = self.holder(turn)
+        if holder != <PyObject*>self and (<OperatorBind>holder).is_open((<Unit>holder).find_cell(turn)):
+            return holder
+        return <PyObject*>self
 
     cdef int execute(self, Turn turn, const Interest* interest) except -1 nogil:
         """Act on the readiness in hand."""
@@ -19,6 +34,7 @@ cdef class Descriptor(Unit):
         cdef Knot knot
         more = {}
         for unit in turn.units:
+            unit = <object>(<Unit>unit).holder(turn)
             knot = unit if isinstance(unit, LocalKnot) else None
             if knot is not None and same_text(turn.names.text(knot.name), source) and not knot.plan.resets:
                 if knot.find_cell(turn) != NULL:

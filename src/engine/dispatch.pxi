@@ -164,9 +164,17 @@ cdef class Routes:
             self.found.push_back(units[0][at])
         return 0
 
+    cdef int subscribe(self, uint32_t knot, uint32_t unit, const Interest* interest) except -1 nogil:
+        """Once for all the definitions of a unit, which come in a row."""
+        cdef vector[Subscription]* subscriptions = &self.reach(knot).subscriptions
+        if subscriptions.empty() or subscriptions.back().unit != unit:
+            subscriptions.push_back(Subscription(unit, interest))
+        return 0
+
     cdef void unsubscribe(self, uint32_t knot, uint32_t unit) noexcept nogil:
         cdef vector[Subscription]* subscriptions = &self.by_name[knot].subscriptions
         cdef size_t at = 0
-        while subscriptions[0][at].unit != unit:
+        while at < subscriptions.size() and subscriptions[0][at].unit != unit:
             at += 1
-        subscriptions.erase(subscriptions.begin() + at)
+        if at < subscriptions.size():
+            subscriptions.erase(subscriptions.begin() + at)

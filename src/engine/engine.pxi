@@ -99,7 +99,7 @@ cdef class Engine(Cursor):
         self.enter()
         try:
             self.finish_interrupted_run()
-            return self.admitted_feed(facts, self.turn.deadlines is not None)
+            return self.admitted_feed(facts, self.topology.needs_times)
         finally:
             self.leave()
 
@@ -241,6 +241,14 @@ cdef class Engine(Cursor):
         """Of the log, or of its part before `stop`."""
         return self.census_at(self.tape.published() if stop is None else min(stop, self.tape.published())).counters()
 
+    def declarations(self):
+        return declarations_of(self.topology)
+
+    def holdings(self):
+        if self.busy:
+            raise defects.already_running()
+        return holdings_of(self.topology)
+
     def rule_counts(self):
         """What its rules have met since it was made or resumed."""
         if self.busy:
@@ -293,7 +301,7 @@ cdef class Engine(Cursor):
 
     cdef inline Py_ssize_t stage_seeds(self, seeds, at, bint is_answer=False) except -1:
         """Put their rows just past the end of the log, where a fact with no time gets `at`. Returns how many."""
-        cdef bint needs_times = self.turn.deadlines is not None and at is None and not is_answer
+        cdef bint needs_times = self.topology.needs_times and at is None and not is_answer
         cdef int64_t time = NO_TIME if at is None else at
         cdef Mark mark = self.tape.mark()
         cdef size_t index, count

@@ -30,14 +30,18 @@ cdef inline bint find_cause(Observer observer, Cell* cell, vector[const Text*]* 
     They are its owner and state, the hash of its reason, which is one of a few constants, and the names that it lacks.
     """
     cdef int state = state_of(observer, cell)
+    cdef size_t at
     if state == AT_REST and cell.owner != UNCOLLECTED:
         return False
     cause.clear()
     cause.push_back(<const Text*>(<size_t>cell.owner << 8 | state))
     if cell.owner < ASIDE:
-        cause.push_back(<const Text*><size_t>hash((<Unit>observer.unit(cell.owner)).reason(cell)))
+        cause.push_back(<const Text*><size_t>hash((<Unit>observer.definition_of(cell)).reason(cell)))
         if cell.flags & HOLDING:
-            (<Unit>observer.unit(cell.owner)).lacks(cell, cause)
+            (<Unit>observer.definition_of(cell)).lacks(cell, cause)
+    if cell.owner < ASIDE and (<Unit>observer.unit(cell.owner)).earlier is not None:
+        for at in range(2, cause.size()):  # each definition has its own copy of a name
+            cause[0][at] = observer.turn.names.text(observer.turn.name(cause[0][at]))
     return True
 
 
@@ -77,7 +81,7 @@ cdef object array_of(vector[int64_t]* numbers):
 cdef object holding_of(Observer observer, Cell* cell):
     if cell.owner >= ASIDE or not cell.flags & HOLDING:
         return None
-    cdef Unit unit = observer.units[cell.owner]
+    cdef Unit unit = <Unit>observer.definition_of(cell)
     cdef WorldClew* clew = <WorldClew*>cell
     cdef const DescriptorPlan* plan
     cdef Arena arena = observer.turn.arena
@@ -97,7 +101,7 @@ cdef list wound_facts_of(Rows rows):
     cdef Observer observer = new_observer(rows.tape)
     cdef Turn turn = observer.turn
     cdef size_t index, offset
-    cdef uint32_t number
+    cdef uint64_t ranked
     cdef Cell* cell
     cdef Knot knot
     windings = []
@@ -106,13 +110,14 @@ cdef list wound_facts_of(Rows rows):
         turn.focus(offset, seed_cause(offset))
         takers = []
         if kind_of(turn.row) == FACT:
-            for number in observer.routes.candidates(name_of(turn.row), &turn.body)[0]:
-                knot = observer.units[number]
+            rank(observer, observer.routes.candidates(name_of(turn.row), &turn.body))
+            for ranked in observer.ranked:
+                knot = observer.units[<uint32_t>ranked]
                 takers.append((knot, wound_count(knot), owed_count(knot, turn)))
         observer.observe(offset)
         for knot, wound_before, owed_before in takers:
             is_ready = owed_count(knot, turn) > owed_before
-            cell = turn.cells.find(turn.row.key, ASIDE | knot.number) if is_ready else knot.find_cell(turn)
+            cell = turn.cells.find(turn.row.key, ASIDE | knot.number if is_ready else knot.number)
             if cell != NULL and wound_count(knot) > wound_before:
                 windings.append(WoundFact(offset, decode_name(turn.names.text(knot.name)), cell.since, is_ready))
     return windings
@@ -120,11 +125,13 @@ cdef list wound_facts_of(Rows rows):
 
 cdef size_t wound_count(Knot knot) noexcept:
     cdef size_t rule, count = 0
-    for rule in range(0 if knot.plan == NULL else knot.plan.rule_count):
-        count += knot.tallies[rule].wound
+    while knot is not None:
+        for rule in range(0 if knot.plan == NULL else knot.plan.rule_count):
+            count += knot.tallies[rule].wound
+        knot = <Knot>knot.earlier
     return count
 
 
 cdef size_t owed_count(Knot knot, Turn turn) noexcept:
     cdef Cell* owed = turn.cells.find(turn.row.key, ASIDE | knot.number)
-    return 0 if owed == NULL or owed.generation != knot.generation else owed.tally
+    return 0 if owed == NULL or knot.definition_of(owed) == NULL else owed.tally

@@ -197,6 +197,10 @@ cdef class PythonKnot(Knot):
             turn.batch.resize(self.batch_size)
             turn.fail(self, defects.raised(error), "clew" if accepted else "nothing", error)
             return accepted
+        if ready:
+            Knot.drop(self, turn)
+        else:
+            self.hold_cell(turn)  # which only shows an upgrade that an episode is open
         if count or ready:
             turn.attribute(count, &self.step, &cause)
         if ready:
@@ -212,7 +216,7 @@ cdef class PythonKnot(Knot):
     cdef int drop(self, Turn turn) except -1 nogil:
         with gil:
             self.clews.pop(turn.row.key, None)
-        return 0
+        return Knot.drop(self, turn)
 
     cdef int refuse(self, Turn turn, str reason, bint too_deep) except -1:
         turn.batch.resize(self.batch_size)

@@ -10,7 +10,7 @@ cdef class SilentTurn(Turn):
 
     cdef int report(self, LocalKnot knot, Cell* clew, Cause cause) except -1 nogil:
         cdef Cell* owed = self.cells.add_one(self.row.key, ASIDE | knot.number, self.offset)
-        if owed.generation != knot.generation:
+        if (<Unit>list_item(<PyObject*>self.units, knot.number)).definition_of(owed) == NULL:
             owed.tally = 1
         owed.generation, owed.since = knot.generation, clew.since
         self.owed += 1
@@ -76,7 +76,8 @@ cdef class Observer(Topology):
 
     cdef int note_dropped_request(self) except -1 with gil:
         for unit in self.units if same_text(self.turn.tape.name(self.turn.row), INFERENCE_REQUEST) else ():
-            if isinstance(unit, FollowedKnot):
+            unit = <object>(<Unit>unit).holder(self.turn)
+            if isinstance(unit, FollowedKnot) and not (<Unit>unit).is_removed:
                 (<FollowedKnot>unit).note_request(self.turn)
         return 0
 
@@ -90,8 +91,10 @@ cdef class Observer(Topology):
 
     cdef inline int note_readiness(self, Knot knot) except -1 nogil:
         cdef Cell* owed = self.turn.cells.find(self.turn.row.key, ASIDE | knot.number)
-        if owed == NULL or owed.generation != knot.generation:
-            return 0 if knot.find_cell(self.turn) == NULL else knot.reset(self.turn, knot.find_cell(self.turn))
+        cdef Cell* clew
+        if owed == NULL or knot.definition_of(owed) == NULL:
+            clew = (<Knot>knot.holder(self.turn)).find_cell(self.turn)
+            return 0 if clew == NULL else (<Knot>knot.holder(self.turn)).reset(self.turn, clew)
         (<SilentTurn>self.turn).owed = (<SilentTurn>self.turn).owed - 1
         owed.tally -= 1
         if owed.tally == 0:
@@ -110,10 +113,11 @@ cdef class Observer(Topology):
             if not isinstance(unit, Knot):
                 continue
             clew = self.turn.cells.find(key, unit.number)
-            if owed.generation == unit.generation:
+            if unit.definition_of(owed) != NULL:
                 if clew == NULL:
-                    clew = self.turn.cells.open(key, unit.number, unit.cell_size, owed.since)
-                clew.generation, clew.flags = unit.generation, clew.flags & (HOLDING | EXPIRING)
+                    clew = self.turn.cells.open(key, unit.number, (<Unit>unit.definition_of(owed)).cell_size, owed.since)
+                    clew.generation = owed.generation
+                clew.flags &= HOLDING | EXPIRING
             self.turn.cells.close(key, owed)
         return 0
 

@@ -137,7 +137,7 @@ cdef class Registrar:
     cdef PythonKnot python_knot(self, const Row* row, factory):
         cdef PythonKnot knot = PythonKnot.__new__(PythonKnot)
         knot.factory, knot.knot_id = factory, decode_name(self.tape.name(row))
-        knot.config = member_of(&row.value, CONFIG)
+        knot.config, knot.cell_size = member_of(&row.value, CONFIG), sizeof(Cell)
         try:
             knot.clews = {NULL_KEY: knot.new_clew()}
         except Exception as error:

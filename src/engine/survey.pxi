@@ -19,9 +19,8 @@ cdef bint is_earlier(const OpenCell& ours, const OpenCell& theirs) noexcept nogi
 cdef inline int state_of(Topology topology, Cell* cell) noexcept nogil:
     if cell.owner >= ASIDE:
         return (<Unit>topology.unit(cell.owner - ASIDE)).aside_state if cell.owner < UNCOLLECTED else AT_REST
-    if cell.generation != (<Unit>topology.unit(cell.owner)).generation:
-        return AT_REST
-    return (<Unit>topology.unit(cell.owner)).state(cell)
+    cdef PyObject* unit = topology.definition_of(cell)
+    return AT_REST if unit == NULL else (<Unit>unit).state(cell)
 
 
 cdef object survey_of(Topology topology, key, limit):
@@ -61,7 +60,7 @@ cdef object survey_of(Topology topology, key, limit):
     dormant = [
         decode_name(turn.names.text((<Unit>unit).name))
         for unit in (topology.units if key is ... else ())
-        if isinstance(unit, OperatorBind) and not (<OperatorBind>unit).woken
+        if isinstance(unit, OperatorBind) and not ((<OperatorBind>unit).woken or (<Unit>unit).is_removed)
     ]
     totals = counts[<int>WAITING], counts[<int>STALLED], counts[<int>OPEN_RENDEZVOUS], counts[<int>ABSORBED]
     deadlines = pending, overdue, time_or_none(soonest)
@@ -87,7 +86,7 @@ cdef list earliest_entries(Topology topology, vector[OpenCell]* found, int state
 
 
 cdef object entry_of(Topology topology, uint32_t key, Cell* cell, int state):
-    cdef Unit unit = topology.units[cell.owner & (ASIDE - 1)]
+    cdef Unit unit = <Unit>topology.definition_of(cell) if cell.owner < ASIDE else topology.units[cell.owner - ASIDE]
     cdef vector[const Text*] lacks
     if cell.flags & HOLDING:
         unit.lacks(cell, &lacks)

@@ -1,5 +1,11 @@
 # The topology (Volume 02 §5): it registers units from the log, and hands them their tuples.
 
+cdef struct Declared:  # see `Declaration`
+    size_t offset
+    int kind
+    Value payload
+
+
 @cython.internal
 cdef class Topology:
     cdef Turn turn
@@ -16,6 +22,11 @@ cdef class Topology:
     cdef vector[uint32_t] closing  # keys
     cdef vector[Cell*] cells_in_hand
     cdef unordered_map[uint64_t, uint32_t] late_remarks  # by fact type and state
+    cdef bint is_upgraded  # so a unit may have several definitions, or none
+    cdef bint is_upgrading  # the registration in hand is part of an upgrade
+    cdef bint needs_times  # a knot has `expire`, and no upgrade has taken it away
+    cdef vector[Declared] declarations
+    cdef vector[uint64_t] ranked  # see `rank`
 
     cdef int start(self, Turn turn) except -1:
         self.turn, self.units, self.routes = turn, turn.units, Routes.__new__(Routes)
@@ -23,6 +34,12 @@ cdef class Topology:
 
     cdef inline PyObject* unit(self, uint32_t number) noexcept nogil:
         return list_item(<PyObject*>self.units, number)
+
+    cdef inline PyObject* holder(self, uint32_t number) noexcept nogil:
+        return (<Unit>self.unit(number)).holder(self.turn)
+
+    cdef inline PyObject* definition_of(self, const Cell* cell) noexcept nogil:
+        return (<Unit>self.unit(cell.owner & (ASIDE - 1))).definition_of(cell)
 
     cdef uint32_t find_key(self, Text key) noexcept:
         return self.turn.tape.keys.find(key)
@@ -112,7 +129,8 @@ cdef class Topology:
         self.closing.push_back(self.turn.row.key)
         self.turn.setbacks.end(self.turn.row.key)
         for at in range(self.routes.omnivores.size()):
-            (<Knot>self.unit(self.routes.omnivores[at])).drop(self.turn)
+            if (<Knot>self.holder(self.routes.omnivores[at])).plan == NULL:
+                (<Knot>self.holder(self.routes.omnivores[at])).drop(self.turn)
         return 0
 
     cdef inline int finish_closing(self) except -1 nogil:
@@ -124,8 +142,8 @@ cdef class Topology:
             list_cells(self.turn.cells.of_key(key), &self.cells_in_hand)
             for cell in self.cells_in_hand:
                 if cell.owner < ASIDE:
-                    if cell.generation == (<Unit>self.unit(cell.owner)).generation:
-                        (<Unit>self.unit(cell.owner)).release(cell)
+                    if self.definition_of(cell) != NULL:
+                        (<Unit>self.definition_of(cell)).release(cell)
                 elif cell.owner in (UNCOLLECTED, SETBACKS) or ABSORBED < state_of(self, cell) < AT_REST:
                     continue
                 self.turn.cells.close(key, cell)
@@ -143,9 +161,13 @@ cdef class Topology:
         cdef size_t at
         if same_text(name, BIND_REJECTED) if part.role == UNRELATED else part.role >= VERDICT and part.knot.size == 0:
             for at in range(self.persistent.size()):
-                (<OperatorBind>self.unit(self.persistent[at])).hear(self.turn, &part)
+                self.tell(self.persistent[at], &part)
                 self.drop_spoiled()
         return 0
+
+    cdef inline int tell(self, uint32_t number, const Part* part) except -1 nogil:
+        cdef PyObject* bind = self.holder(number)
+        return (<OperatorBind>bind).hear(self.turn, part) if is_bind(bind) else 0
 
     cdef inline int note_setback(self, bint is_uncollected) except -1 nogil:
         if not same_text(self.turn.tape.name(self.turn.row), SERVICE_FAILED) or self.census is None:
@@ -161,15 +183,17 @@ cdef class Topology:
     cdef int retry(self) except -1 nogil:
         """Have the owner of each failed intention on the key in hand project a new one: knots, and then binds."""
         cdef uint32_t key = self.turn.row.key, knot
+        cdef size_t at
         cdef vector[uint32_t] stalled
         cdef Cell* cell
         list_cells(self.turn.cells.reach(key), &self.cells_in_hand)
         for cell in self.cells_in_hand:
             if cell.flags & FAILED and state_of(self, cell) == STALLED and self.turn.cells.phase_of(key) == KEY_OPEN:
                 stalled.push_back(cell.owner)
-        sort(stalled.begin(), stalled.end())
-        for knot in stalled:
-            (<WorldKnot>self.unit(knot)).retry(self.turn, <WorldClew*>self.turn.cells.find(key, knot))
+        rank(self, &stalled)
+        for at in range(stalled.size()):
+            knot = <uint32_t>self.ranked[at]
+            (<WorldKnot>self.holder(knot)).retry(self.turn, <WorldClew*>self.turn.cells.find(key, knot))
             self.drop_spoiled()
         cdef Setback* setback = self.turn.setbacks.oldest_on(key)
         cdef Setback* older = NULL
@@ -177,21 +201,24 @@ cdef class Topology:
         cdef PyObject* bind
         while setback != NULL:
             newer, bind = setback.newer, self.owner_of(setback)
+            bind = bind if bind == NULL else (<Unit>bind).holder(self.turn)
             if setback.is_final or bind == NULL or not (<OperatorBind>bind).retry(self.turn, setback, older):
                 older = setback
             setback = newer
         return 0
 
     cdef PyObject* owner_of(self, const Setback* setback) noexcept nogil:
-        """An OperatorBind, or NULL."""
+        """The latest definition that is a bind, or NULL. Even a removed one may ask again for what failed."""
         cdef Value bind_id = member_of(&setback.request, BIND_ID)
         if not is_string(&bind_id):
             return NULL
         cdef Route* route = self.routes.find(self.turn.names.find(hashed(<const char*>bind_id.at, bind_id.size)))
         if route == NULL or not route.descriptor:
             return NULL
-        cdef const DescriptorPlan* plan = (<Descriptor>self.unit(route.descriptor - 1)).plan
-        return self.unit(route.descriptor - 1) if plan != NULL and plan.writes == NULL else <PyObject*>NULL
+        cdef PyObject* bind = self.unit(route.descriptor - 1)
+        while not is_bind(bind) and (<Unit>bind).earlier is not None:
+            bind = <PyObject*>(<Unit>bind).earlier
+        return bind if is_bind(bind) else <PyObject*>NULL
 
     cdef int hear_sown_record(self) except -1 nogil:
         """It answers a request on whichever key has it. A machine with an unfold has only one."""
@@ -202,13 +229,13 @@ cdef class Topology:
         for key in range(self.turn.cells.count if part.role == SOWN_RECORD else 0):
             on_key.key, self.turn.row = key, &on_key
             for at in range(self.persistent.size() if self.turn.cells.phase_of(key) == KEY_OPEN else 0):
-                (<OperatorBind>self.unit(self.persistent[at])).hear(self.turn, &part)
+                self.tell(self.persistent[at], &part)
         self.turn.row = record
         return 0
 
     cdef inline int drop_spoiled(self) except -1 nogil:
         while not self.turn.spoiled.empty():
-            (<Unit>self.unit(self.turn.spoiled.back())).drop(self.turn)
+            (<Unit>self.holder(self.turn.spoiled.back())).drop(self.turn)
             self.turn.spoiled.pop_back()
         return 0
 
@@ -218,12 +245,12 @@ cdef class Topology:
         cdef vector[uint32_t]* knots = self.routes.candidates(name_of(self.turn.row), &self.turn.body)
         cdef bint collected = False
         cdef size_t at
-        for at in range(knots.size()):
-            if self.turn.has_due:
-                collected |= (<Knot>self.unit(knots[0][at])).obey(self.turn)
-            else:
+        if self.turn.has_due | self.is_upgraded:
+            collected = offer_with_care(self, knots)
+        else:
+            for at in range(knots.size()):
                 collected |= (<Knot>self.unit(knots[0][at])).take(self.turn)
-            self.drop_spoiled()
+                self.drop_spoiled()
         if self.turn.tape.may_be_protocol(self.turn.row) or not self.persistent.empty():
             self.follow_protocol(collected)
         cdef Route* route = self.routes.find(name_of(self.turn.row)) if self.may_close else <Route*>NULL
@@ -243,6 +270,8 @@ cdef class Topology:
         cdef size_t at
         if route == NULL:
             return 0
+        if self.is_upgraded:
+            return wake_those_in_charge(self, name_of(self.turn.row))
         for at in range(route.subscriptions.size()):
             (<Descriptor>self.unit(route.subscriptions[at].unit)).execute(self.turn, route.subscriptions[at].interest)
             self.drop_spoiled()
@@ -253,10 +282,17 @@ cdef class Topology:
         cdef bint is_knot = kind_of(turn.row) == KNOT_DEFINED
         cdef const void* plan = NULL
         name = decode_name(turn.tape.name(turn.row)) if turn.has_due else None
-        if turn.has_due and turn.emit_failures(turn.failures.take(registered(is_knot, name), "registration")):
-            return 0
         if self.programme is not None and turn.offset < self.programme.plans.size():
             plan = self.programme.plans[turn.offset]
+        self.is_upgrading = plan == NULL and member_of(&turn.body, NEST_UPGRADE).form != ABSENT
+        self.is_upgraded |= self.is_upgrading
+        if turn.offset == self.declarations.size() or self.is_upgrading:
+            self.declarations.reserve(8)
+            self.declarations.push_back(Declared(turn.offset, kind_of(turn.row), turn.body))
+        if turn.has_due and turn.emit_failures(turn.failures.take(registered(is_knot, name), "registration")):
+            return 0
+        if self.is_upgrading and conclude_upgrade(self):
+            return 0
         try:
             built = turn.registrar.take(turn.row, plan)
         except InvalidRecord as error:
@@ -288,6 +324,7 @@ cdef class Topology:
         if number_plus_one[0]:
             replaced = self.units[number_plus_one[0] - 1]
             unit.generation = replaced.generation + 1
+            unit.earlier = replaced if self.is_upgrading else None
             self.units[replaced.number] = unit
         else:
             self.units.append(unit)
@@ -297,10 +334,12 @@ cdef class Topology:
 
     cdef int install_knot(self, Knot knot) except -1:
         cdef Knot replaced = self.install(knot, &self.routes.reach(name_of(self.turn.row)).knot)
-        if replaced is not None and replaced.plan != NULL and replaced.plan.expires_after:
-            self.turn.cells.schedule.cancel_all(knot.number)
+        if replaced is not None and not self.is_upgrading and self.turn.deadlines is not None:
+            if replaced.earlier is not None or (replaced.plan != NULL and replaced.plan.expires_after):
+                self.turn.cells.schedule.cancel_all(knot.number)
         if knot.plan != NULL and knot.plan.expires_after:
             keep_time(self.turn, knot.plan.expires_after)
+            self.needs_times = True
         knot.step = step_of(KNOT_STATION, knot.name)
         return 0
 
@@ -330,7 +369,6 @@ cdef class Topology:
 
     cdef int register_descriptor(self, const DescriptorPlan* plan) except -1:
         cdef Descriptor descriptor
-        cdef size_t at
         if plan == NULL:
             descriptor = Descriptor.__new__(Descriptor)
         elif plan.writes != NULL:
@@ -343,19 +381,34 @@ cdef class Topology:
         descriptor.plan = plan
         cdef Descriptor replaced = self.install(descriptor, &self.routes.reach(name_of(self.turn.row)).descriptor)
         if replaced is not None:
-            descriptor.intentions = replaced.intentions
-            self.note_closers(replaced.plan, False)
-            if replaced.plan != NULL and replaced.plan.fires == UNTIL_SUCCESS:
-                self.persistent.erase(find(self.persistent.begin(), self.persistent.end(), replaced.number))
-            for at in range(0 if replaced.plan == NULL else replaced.plan.interest_count):
-                self.routes.unsubscribe(self.turn.name(replaced.plan.interests[at].knot), replaced.number)
-        for at in range(0 if plan == NULL else plan.interest_count):
-            self.routes.reach(self.turn.name(plan.interests[at].knot)).subscriptions.push_back(
-                Subscription(descriptor.number, plan.interests + at)
-            )
-        if plan != NULL and plan.fires == UNTIL_SUCCESS:
-            self.persistent.push_back(descriptor.number)
-        return self.note_closers(plan, True)
+            descriptor.intentions, descriptor.woken = replaced.intentions, replaced.woken and self.is_upgrading
+            self.unsubscribe(replaced)
+        return self.subscribe(descriptor)
+
+    cdef int subscribe(self, Descriptor descriptor) except -1:
+        """It goes last, with all that any of its definitions waits for."""
+        cdef Descriptor each = descriptor
+        cdef const Interest* interest
+        cdef size_t at
+        while each is not None and not each.is_removed:
+            for at in range(0 if each.plan == NULL else each.plan.interest_count):
+                interest = each.plan.interests + at
+                self.routes.subscribe(self.turn.name(interest.knot), each.number, interest)
+            if each.plan != NULL and each.plan.fires == UNTIL_SUCCESS:
+                if self.persistent.empty() or self.persistent.back() != each.number:
+                    self.persistent.push_back(each.number)
+            each = each.earlier
+        return self.note_closers(descriptor.plan, True)
+
+    cdef int unsubscribe(self, Descriptor descriptor) except -1:
+        cdef Descriptor each
+        cdef size_t at = find(self.persistent.begin(), self.persistent.end(), descriptor.number) - self.persistent.begin()
+        if at < self.persistent.size():
+            self.persistent.erase(self.persistent.begin() + at)
+        for each in descriptor.definitions():
+            for at in range(0 if each.plan == NULL else each.plan.interest_count):
+                self.routes.unsubscribe(self.turn.name(each.plan.interests[at].knot), each.number)
+        return self.note_closers(descriptor.plan, False)
 
     cdef int note_closers(self, const DescriptorPlan* plan, bint closes) except -1:
         cdef size_t at
@@ -363,6 +416,10 @@ cdef class Topology:
             self.routes.reach(self.turn.name(plan.closes[at])).closes = closes
             self.may_close = True
         return 0
+
+
+cdef inline bint is_bind(PyObject* descriptor) noexcept nogil:
+    return (<Descriptor>descriptor).plan != NULL and (<Descriptor>descriptor).plan.writes == NULL
 
 
 cdef object registered(bint is_knot, str unit_id):

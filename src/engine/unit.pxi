@@ -21,6 +21,30 @@ cdef class Unit:
     cdef size_t cell_size
     cdef Value record  # the payload that registered it
     cdef int aside_state  # the CellState of its tally
+    cdef Unit earlier  # the definition that an upgrade replaced by this one, which keeps the cells that it opened
+    cdef bint is_removed  # by an upgrade, as is every earlier definition
+
+    cdef list definitions(self):
+        """The latest first."""
+        found = [self]
+        while (<Unit>found[len(found) - 1]).earlier is not None:
+            found.append((<Unit>found[len(found) - 1]).earlier)
+        return found
+
+    cdef inline PyObject* definition_of(self, const Cell* cell) noexcept nogil:
+        """NULL if it was registered again without an upgrade, which leaves the cell as good as absent."""
+        cdef PyObject* unit = <PyObject*>self
+        while (<Unit>unit).generation != cell.generation:
+            if (<Unit>unit).earlier is None:
+                return NULL
+            unit = <PyObject*>(<Unit>unit).earlier
+        return unit
+
+    cdef inline PyObject* holder(self, Turn turn) noexcept nogil:
+        """The definition that has the key in hand: that of its cell, or else this one."""
+        cdef Cell* cell = <Cell*>NULL if self.earlier is None else turn.cells.find(turn.row.key, self.number)
+        cdef PyObject* unit = <PyObject*>NULL if cell == NULL else self.definition_of(cell)
+        return <PyObject*>self if unit == NULL or (<Unit>unit).is_removed else unit
 
     cdef inline Cell* find_cell(self, Turn turn) noexcept nogil:
         cdef Cell* cell = turn.cells.find(turn.row.key, self.number)

@@ -106,6 +106,10 @@ cdef class Log(LogView):
         cdef Observer observer = replayed(self.tape)
         return survey_of(observer, key, limit), groups_of(observer, key, holdings)
 
+    def holdings(self):
+        """What each definition of a unit holds, from a replay."""
+        return holdings_of(replayed(self.tape))
+
     def wound_facts(self, offsets):
         """Replay only the tuples at these offsets, and list each fact that a knot winds."""
         return wound_facts_of(self.take(offsets))

@@ -1,6 +1,6 @@
 """Operator binds (Volume 06 §4), which fire once, every time, or until an attempt succeeds (ruling 31)."""
 
-from typing import Any
+from typing import Any, cast
 
 from ...rules.failures import RETRY
 from ...rules.records import OperatorSpec, rejection
@@ -29,19 +29,46 @@ class Rendezvous(Cell):
         demanded = [name for name, _ in self.spec.demands if name not in self.scope]
         return tuple(dict.fromkeys(demanded if self.activated else [self.spec.on_as, *demanded]))
 
+    def is_open(self) -> bool:
+        """It is gathering, or has yet to succeed."""
+        return not (self.fired or (self.repeating and self.spec.fires == "every"))
+
     def describe(self) -> CellState | None:
         return None if self.fired or self.repeating else ("open_rendezvous", self.lacks(), "")
 
 
 class OperatorBind(Descriptor):
     spec: OperatorSpec
-    woken = False
 
     def new_cell(self, since: int) -> Rendezvous:
         return Rendezvous(self.spec, since)
 
+    def in_charge(self, turn: Turn, knot_id: str) -> Descriptor:
+        earlier = turn.cells.find(turn.row.key, self.owner)
+        if not earlier or earlier.unit is self or (earlier.is_open() and not earlier.unit.is_removed):
+            return super().in_charge(turn, knot_id)
+        if not (self.is_woken_by(knot_id) or (not earlier.unit.is_removed and earlier.unit.is_woken_by(knot_id))):
+            return self
+        return self if self.inherit(turn, earlier) else cast("Descriptor", earlier.unit)
+
+    def is_woken_by(self, knot_id: str) -> bool:
+        return knot_id == self.spec.on or knot_id in _demanded(self.spec)
+
+    def inherit(self, turn: Turn, earlier: Rendezvous) -> bool:
+        """Take over a key on which an earlier definition has fired, unless its scope lacks what this one demands."""
+        if earlier.fired or earlier.unit.is_removed or self.spec.fires != "every":
+            self.hold_cell(turn).fired = True
+            return True
+        sources = {earlier.spec.on: earlier.spec.on_as} | _demanded(earlier.spec)
+        if any(sources.get(knot) not in earlier.scope for knot in _demanded(self.spec)):
+            return False
+        rendezvous = self.hold_cell(turn)
+        rendezvous.scope = {name: earlier.scope[sources[knot]] for knot, name in _demanded(self.spec).items()}
+        rendezvous.repeating = True
+        return True
+
     def execute(self, turn: Turn, knot_id: str, understanding: Any) -> None:
-        demanded_as = next((name for name, knot in self.spec.demands if knot == knot_id), None)  # ruling 13
+        demanded_as = _demanded(self.spec).get(knot_id)
         if knot_id != self.spec.on and demanded_as is None:
             return
         rendezvous = self.hold_cell(turn)
@@ -70,12 +97,12 @@ class OperatorBind(Descriptor):
             return
         rendezvous.fired, rendezvous.repeating = self.spec.fires == "once", self.spec.fires != "once"
         rendezvous.attempting = self.spec.fires == "until_success"
-        rendezvous.uid = f"{self.id}#{self.intentions}" if reason is None else None
+        rendezvous.uid = f"{self.id}#{turn.descriptors[self.id].intentions}" if reason is None else None
 
     def hear(self, turn: Turn, key: Key, role: str, uid: object) -> None:
         """The tuple in hand is an answer, or with no `uid` a `bind.rejected`. It may end the attempt on a key."""
         rendezvous = turn.cells.find(key, self.owner)
-        if not (rendezvous and rendezvous.attempting and rendezvous.uid == uid):
+        if not (rendezvous and rendezvous.unit is self and rendezvous.attempting and rendezvous.uid == uid):
             return
         if uid is None and text_member(turn.row.data, "bindId") != self.id:
             return
@@ -107,20 +134,20 @@ class OperatorBind(Descriptor):
 
     def retry(self, turn: Turn, setback: Setback) -> None:
         """Ask for the same again. Under `until_success` that is the next attempt, so none may be under way."""
-        rendezvous = self.find_cell(turn) if self.spec.fires == "until_success" else None
+        rendezvous = self.find_cell(turn) if self.spec.fires == "until_success" and not self.is_removed else None
         if rendezvous and rendezvous.attempting and rendezvous.uid is not None:
             return
         names = [name for name in ("instruction", "scope", "schema", "emit") if name in setback.request]
         is_emitted = self.request(turn, {name: setback.request[name] for name in names}, setback)
         if is_emitted and rendezvous and rendezvous.repeating and not rendezvous.fired:
-            rendezvous.attempting, rendezvous.uid = True, f"{self.id}#{self.intentions}"
+            rendezvous.attempting, rendezvous.uid = True, f"{self.id}#{turn.descriptors[self.id].intentions}"
 
     def request(self, turn: Turn, data: dict[str, Any], setback: Setback | None) -> bool:
         """Project an intention, which takes the place of the `setback`."""
-        data = {"bindId": self.id, "uid": f"{self.id}#{self.intentions + 1}", **data}
+        data = {"bindId": self.id, "uid": f"{self.id}#{turn.descriptors[self.id].intentions + 1}", **data}
         if not turn.emit_fact(self, turn.cause, "service.request", data | (setback.heritage() if setback else {})):
             return False
-        self.intentions += 1
+        turn.descriptors[self.id].intentions += 1
         if setback:
             remove_setback(turn.cells, turn.row.key, setback)
         return True
@@ -130,7 +157,7 @@ class OperatorBind(Descriptor):
         if turn.row.fact_type == RETRY:
             return turn.fail(self, reason)
         rendezvous = self.find_cell(turn)
-        names = [*{knot: name for name, knot in reversed(self.spec.demands)}.items()]
+        names = [*_demanded(self.spec).items()]
         names += [] if self.spec.on is None else [(self.spec.on, self.spec.on_as)]
         parts = [(measure(rendezvous.scope[name]), knot, name) for knot, name in names]
         _, source, name = max((extent.depth if too_deep else extent.size, knot, name) for extent, knot, name in parts)
@@ -140,3 +167,11 @@ class OperatorBind(Descriptor):
         if not rendezvous.scope and not rendezvous.repeating:
             turn.spoiled.append(self)
         self.fail_with(turn, reason, "scope", source)
+
+
+def _demanded(spec: OperatorSpec) -> dict[str, str]:
+    """The scope name of each knot. Only the first demand that names one is bound (ruling 13)."""
+    names: dict[str, str] = {}
+    for name, knot in spec.demands:
+        names.setdefault(knot, name)
+    return names

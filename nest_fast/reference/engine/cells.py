@@ -14,6 +14,7 @@ KEY_TIME = ("time", "")  # the owner of that cell
 class Cell:
     def __init__(self, since: int) -> None:
         self.since = since
+        self.unit: Any = None  # the definition that opened a clew or rendezvous
         self.deadline: int | None = None  # of a clew
         self.tally = 0  # of a cell that only counts
 

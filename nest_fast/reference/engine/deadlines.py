@@ -73,7 +73,7 @@ class Deadlines:
             self._expire(clew)
 
     def _expire(self, clew: Any) -> None:
-        turn, knot = self._turn, self._turn.knots[clew.spec.id]
+        turn, knot = self._turn, clew.unit
         data = {"knotId": knot.id, "understanding": share(clew.understanding()), "lacks": list(clew.lacks())}
         turn.emit(knot, turn.cause, FACT, {"factType": clew.spec.expiry.writes, "data": data}, clew.deadline)
         turn.spoiled.clear()  # if that was too large, the clew goes all the same

@@ -1,5 +1,7 @@
 """Bind descriptors (Volume 06), which committed readiness wakes: what all share, and those that emit."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from ...rules.records import EmitSpec
@@ -14,13 +16,19 @@ class Descriptor(Unit):
     def __init__(self, descriptor_id: str) -> None:
         super().__init__("descriptor", descriptor_id)
         self.intentions = 0  # carried on by whatever replaces it (ruling 12)
+        self.woken = False  # of a bind; an upgrade carries it on
+
+    def in_charge(self, turn: Turn, knot_id: str) -> Descriptor:
+        """The definition that is to act on the readiness in hand."""
+        cell = turn.cells.find(turn.row.key, self.owner)
+        return cell.unit if cell and not cell.unit.is_removed and cell.is_open() else self
 
     def execute(self, turn: Turn, knot_id: str, understanding: Any) -> None:
         """Act on the readiness in hand."""
 
     def fail_with(self, turn: Turn, reason: str, dropped: str, source: str) -> None:
         """`source` is the knot whose readiness was too much. If it never resets, each later one would be too."""
-        knot, more = turn.knots.get(source), {}
+        knot, more = turn.knots[source].holder(turn) if source in turn.knots else None, {}
         if isinstance(knot, LocalKnot) and not knot.spec.resets and knot.find_cell(turn):
             turn.spoiled.append(knot)
             more["clewOf"] = source

@@ -13,8 +13,10 @@ from ...limits import DEFAULT_LOOP_LIMIT
 from ...rules import defects
 from ...rules.answers import INTENTIONS
 from ...rules.indexing import checked_key
+from ...rules.upgrades import Declaration, Holding
 from ..ingest.emissions import rows_of
 from ..ingest.feed import Feed
+from ..json.decoder import plain
 from ..log.log import Log, LogView, storage_of
 from ..log.tape import Row, Tape
 from .census import Census
@@ -27,6 +29,7 @@ from .status import count_open_keys, failed_keys, state_of_key
 from .survey import survey_of
 from .topology import Topology
 from .turn import Turn
+from .upgrades import holdings_of
 
 if TYPE_CHECKING:
     from ...protocol import Emission, Integrator, ProcessorLike, Strategy
@@ -231,6 +234,13 @@ class Engine(Cursor):
     def counters(self, stop: int | None = None) -> Counters:
         return self._census_at(self._tape.length if stop is None else min(stop, self._tape.length)).counters()
 
+    def declarations(self) -> list[Declaration]:
+        return [Declaration(offset, row.kind, plain(row.payload)) for offset, row in self._topology.declarations]
+
+    @_alone
+    def holdings(self) -> list[Holding]:
+        return holdings_of(self._turn)
+
     def rule_counts(self) -> RuleCounts:
         if self._running:
             raise defects.already_running()
@@ -245,7 +255,7 @@ class Engine(Cursor):
     def _stage_seeds(self, seeds: Iterable[Emission], at: int | None, is_answer: bool = False) -> list[Row]:
         """Check them, and give `at` to each fact with no time."""
         rows = self._turn.admit(rows_of(seeds))
-        if self.has_deadlines and at is None and not is_answer:
+        if self._topology.needs_times and at is None and not is_answer:
             need_times(rows)
         return rows if at is None else [row.stamped(at) for row in rows]
 

@@ -64,7 +64,7 @@ def wound_facts_of(tape: Tape, offsets: Iterable[int]) -> list[WoundFact]:
 
 
 def _wound_count(knot: Knot) -> int:
-    return sum(count for (event, _), count in knot.tallies.items() if event == "wound")
+    return sum(count for each in knot.definitions() for (event, _), count in each.tallies.items() if event == "wound")
 
 
 def _owed_count(knot: Knot, observer: Observer, row: Row) -> int:

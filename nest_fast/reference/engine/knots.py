@@ -167,6 +167,10 @@ class PythonKnot(Knot):
         except Exception as error:
             turn.fail(self, defects.raised(error), "clew" if accepted else "nothing", error)
             return accepted
+        if ready:
+            Knot.drop(self, turn)
+        else:
+            self.hold_cell(turn)  # which only shows an upgrade that an episode is open
         if rows or ready:
             cause = turn.attribute(self.actor, rows)
             if ready:
@@ -178,6 +182,7 @@ class PythonKnot(Knot):
 
     def drop(self, turn: Turn) -> None:
         self._clews.pop(turn.row.key, None)
+        super().drop(turn)
 
     def refuse(self, turn: Turn, reason: str, too_deep: bool) -> None:
         del turn.batch[self._batch_size :]

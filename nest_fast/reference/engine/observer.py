@@ -9,6 +9,7 @@ from typing import Any
 from ...rules.defects import Actor
 from ...rules.envelope import KNOT_DEFINED, KNOT_READY
 from ...rules.faults import unit_of
+from ...rules.upgrades import UPGRADE
 from ..json.values import text_member
 from ..log.tape import Row, Tape
 from .cells import Cell, CellState
@@ -33,6 +34,7 @@ class Owed(Cell):
 class SilentTurn(Turn):
     def report(self, knot: Any, clew: Any, cause: Cause) -> None:
         owed = self.cells.open(self.row.key, ("owed", knot.id), Owed(clew.since))
+        owed.unit = knot
         owed.since, owed.tally, owed.reason = (
             clew.since,
             owed.tally + 1,
@@ -76,7 +78,7 @@ class Observer(Topology):
         self.install((Knot if actor.member == "knotId" else Descriptor)(str(actor.id)))
 
     def install(self, unit: Knot | Descriptor) -> None:
-        if self.turn.row.kind == KNOT_DEFINED and unit.id in self.knots:
+        if self.turn.row.kind == KNOT_DEFINED and unit.id in self.knots and UPGRADE not in self.turn.row.payload:
             self.turn.cells.close_all(("owed", unit.id))
         super().install(unit)
 
@@ -87,9 +89,9 @@ class Observer(Topology):
         self.turn.focus(offset, row, seed_cause())
         self.turn.attend()
         if row.kind == KNOT_READY and (knot := self.knots.get(row.payload["knotId"])):
-            self._note_readiness(knot)
-        for knot in self.knots.values() if self.turn.is_skipped else ():
-            if isinstance(knot, FollowedKnot):
+            self._note_readiness(knot.holder(self.turn))
+        for latest in self.knots.values() if self.turn.is_skipped else ():
+            if isinstance(knot := latest.holder(self.turn), FollowedKnot) and not knot.is_removed:
                 knot.note_request(self.turn)
         self.apply()
         for fault in self.turn.faults:  # the log was cut or stopped before it could show them

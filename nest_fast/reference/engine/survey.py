@@ -34,7 +34,7 @@ def survey_of(topology: Topology, key: Key | EllipsisType, limit: int | None) ->
         stalled=counts["stalled"],
         open_rendezvous=counts["open_rendezvous"],
         absorbed=counts["absorbed"],
-        dormant=[bind.id for bind in binds if not bind.woken],
+        dormant=[bind.id for bind in binds if not (bind.woken or bind.is_removed)],
         uncollected=counts["uncollected"],
         entries=in_order([entry for entries in found.values() for entry in in_order(entries)[:limit]]),
         failed=len({entry.key for entry in found.get("failed", ())}),

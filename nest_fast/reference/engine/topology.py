@@ -10,10 +10,11 @@ from ...rules.envelope import FACT, KNOT_DEFINED, REGISTRATIONS
 from ...rules.failures import RETRY
 from ...rules.faults import FAILED, is_failure, unit_of
 from ...rules.records import CLOSES_ID, EmitSpec, InvalidRecord, KnotSpec
+from ...rules.upgrades import UPGRADE, conclusion_of
 from ..json.decoder import plain
 from ..json.values import member, share, text_member
 from ..log.intentions import part_played
-from ..log.tape import Tape
+from ..log.tape import Row, Tape
 from .binds import OperatorBind
 from .cells import Key
 from .census import Census
@@ -26,6 +27,7 @@ from .registrar import Built, Registrar
 from .semantic import SemanticKnot
 from .setbacks import Setback, add_setback, end_setbacks, list_setbacks
 from .turn import Turn
+from .upgrades import conclude_upgrade, expires
 from .world import WorldKnot
 
 if TYPE_CHECKING:
@@ -50,6 +52,8 @@ class Topology:
         self._closing: set[Key] = set()  # no knot winds on them, but readiness up to then is still on its way
         self.refused: set[str] = set()  # the knots whose registration failed
         self._integrator = integrator
+        self.needs_times = False  # a knot has `expire`, and no upgrade has taken it away
+        self.declarations: list[tuple[int, Row]] = []  # with their offsets; see `Declaration`
 
     def apply(self) -> None:
         """Take the tuple in hand."""
@@ -108,8 +112,8 @@ class Topology:
         self._closing.add(self.turn.row.key)
         end_setbacks(self.turn.cells, self.turn.row.key)
         for knot in self.knots.values():
-            if isinstance(knot, PythonKnot):
-                knot.drop(self.turn)
+            if isinstance(holder := knot.holder(self.turn), PythonKnot):
+                holder.drop(self.turn)
 
     def finish_closing(self) -> None:
         """Between runs, when no readiness is on its way: give back all but what went wrong or came late."""
@@ -120,8 +124,8 @@ class Topology:
                     self.turn.cells.close(key, owner)
 
     def _persistent(self) -> list[OperatorBind]:
-        binds = [each for each in self._subscribers if isinstance(each, OperatorBind)]
-        return [bind for bind in binds if bind.spec.fires == "until_success"]
+        binds = [each for latest in self._subscribers for each in latest.definitions() if isinstance(each, OperatorBind)]
+        return [bind for bind in binds if bind.spec.fires == "until_success" and not bind.is_removed]
 
     def _end_attempts(self, is_uncollected: bool) -> None:
         """Let the binds that fire until success hear of the fact in hand."""
@@ -145,17 +149,19 @@ class Topology:
     def _retry(self) -> None:
         """Have the owner of each failed intention on the key in hand project a new one: knots, and then binds."""
         turn = self.turn
-        for knot in self.knots.values() if turn.row.key not in turn.cells.closed else ():
+        for latest in self.knots.values() if turn.row.key not in turn.cells.closed else ():
+            knot = latest.holder(turn)
             if isinstance(knot, WorldKnot) and (clew := knot.find_cell(turn)) and clew.failed:
                 knot.retry(turn, clew)
                 self._drop_spoiled()
         for setback in list_setbacks(turn.cells, turn.row.key):
             if not setback.is_final and (bind := self.owner_of(setback)):
-                bind.retry(turn, setback)
+                bind.holder(turn).retry(turn, setback)
 
     def owner_of(self, setback: Setback) -> OperatorBind | None:
-        bind = None if setback.bind_id is None else self.descriptors.get(setback.bind_id)
-        return bind if isinstance(bind, OperatorBind) else None
+        """The latest definition that is a bind. Even a removed one may ask again for what failed."""
+        latest = None if setback.bind_id is None else self.descriptors.get(setback.bind_id)
+        return next((each for each in latest.definitions() if isinstance(each, OperatorBind)), None) if latest else None
 
     def _hear_sown_record(self) -> None:
         """It answers a request on whichever key has it. A machine with an unfold has only one."""
@@ -173,28 +179,36 @@ class Topology:
             return
         turn, collected = self.turn, False
         self.routes.look_for_fields(turn.row.fact_type, turn.row.data)
-        for knot in self.knots.values():
-            collected |= knot.obey(turn) if turn.failures.due else knot.take(turn)
-            self._drop_spoiled()
+        for latest in self.knots.values():
+            if not (knot := latest.holder(turn)).is_removed:
+                collected |= knot.obey(turn) if turn.failures.due else knot.take(turn)
+                self._drop_spoiled()
         if is_uncollected := turn.row.fact_type == "service.failed" and not collected:
             turn.cells.add_one(turn.row.key, ("uncollected", ""), turn.offset)
         self._end_attempts(is_uncollected)
         if turn.row.fact_type == RETRY:
             self._retry()
         closer = self.descriptors.get(CLOSES_ID)
-        if isinstance(closer, EmitDescriptor) and turn.row.fact_type in closer.spec.closes:
+        if isinstance(closer, EmitDescriptor) and not closer.is_removed and turn.row.fact_type in closer.spec.closes:
             self._close_key()
 
     def _dispatch_readiness(self) -> None:
         knot_id, understanding = self.turn.row.payload["knotId"], share(self.turn.row.payload["understanding"])
         for descriptor in self._subscribers:
-            descriptor.execute(self.turn, knot_id, understanding)
-            self._drop_spoiled()
+            if not descriptor.is_removed:
+                descriptor.in_charge(self.turn, knot_id).execute(self.turn, knot_id, understanding)
+                self._drop_spoiled()
 
     def _register(self) -> None:
         turn, is_knot = self.turn, self.turn.row.kind == KNOT_DEFINED
         actor = (defects.knot if is_knot else defects.descriptor)(turn.row.payload["id"])
+        if turn.offset == len(self.declarations) or UPGRADE in turn.row.payload:
+            self.declarations.append((turn.offset, turn.row))
         if turn.emit_failures(turn.failures.take(actor, "registration")):
+            return
+        if UPGRADE in turn.row.payload and (conclusion := conclusion_of(turn.row.kind, plain(turn.row.payload))):
+            conclude_upgrade(turn, self._subscribers, conclusion)
+            self.needs_times = any(map(expires, self.knots.values()))
             return
         try:
             built = self.registrar.take(turn.row)
@@ -213,13 +227,16 @@ class Topology:
         """Give a unit its place. A knot's is that of any it replaces (ruling 11); a descriptor goes last."""
         unit.record, self.turn.before_rings = self.turn.row.payload, None
         self.turn.echoes.pop(unit.actor, None)
-        if unit.id in (self.knots if isinstance(unit, Knot) else self.descriptors):
+        if UPGRADE in unit.record:
+            unit.earlier = (self.knots if isinstance(unit, Knot) else self.descriptors).get(unit.id)
+        elif unit.id in (self.knots if isinstance(unit, Knot) else self.descriptors):
             self.turn.cells.close_all(unit.owner)
         if isinstance(unit, Knot):
+            self.needs_times |= expires(unit)
             self.knots[unit.id] = unit
             return
         if replaced := self.descriptors.get(unit.id):
-            unit.intentions = replaced.intentions
+            unit.intentions, unit.woken = replaced.intentions, replaced.woken and unit.earlier is not None
             self._subscribers.remove(replaced)
         self.descriptors[unit.id] = unit
         self._subscribers.append(unit)

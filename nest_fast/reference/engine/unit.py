@@ -1,6 +1,8 @@
 """What knots and descriptors share: an id, and a cell on each key where they hold something."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Any, Self
 
 from ...rules import defects
 from .cells import Cell
@@ -9,18 +11,37 @@ from .turn import Turn
 
 class Unit:
     record: dict[str, Any]  # the payload that registered it
+    earlier: Any = None  # the definition that an upgrade replaced by this one, which keeps the cells that it opened
+    is_removed = False  # by an upgrade, as is every earlier definition
 
     def __init__(self, sort: str, unit_id: str) -> None:
         self.id = unit_id
         self.owner = sort, unit_id
         self.actor = (defects.knot if sort == "knot" else defects.descriptor)(unit_id)
 
+    def definitions(self) -> list[Any]:
+        """The latest first."""
+        found = [self]
+        while found[-1].earlier:
+            found.append(found[-1].earlier)
+        return found
+
+    def holder(self, turn: Turn) -> Self:
+        """The definition that has the key in hand: that of its cell, or else this one."""
+        cell = turn.cells.find(turn.row.key, self.owner)
+        return cell.unit if cell and not cell.unit.is_removed else self
+
     def find_cell(self, turn: Turn) -> Any:
-        return turn.cells.find(turn.row.key, self.owner)
+        cell = turn.cells.find(turn.row.key, self.owner)
+        return cell if cell and cell.unit is self else None
 
     def hold_cell(self, turn: Turn) -> Any:
         """The cell of the key in hand, made if need be."""
-        return self.find_cell(turn) or turn.cells.open(turn.row.key, self.owner, self.new_cell(turn.offset))
+        if not (cell := self.find_cell(turn)):
+            turn.cells.close(turn.row.key, self.owner)
+            cell = turn.cells.open(turn.row.key, self.owner, self.new_cell(turn.offset))
+            cell.unit = self
+        return cell
 
     def new_cell(self, since: int) -> Cell:
         return Cell(since)

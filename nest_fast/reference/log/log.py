@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING
 
 from ...core_types import Columns, Correlation, OpenGroup, Survey, WoundFact
 from ...errors import UsageError
+from ...rules.upgrades import Holding
 from ..engine.inspection import groups_of, wound_facts_of
 from ..engine.observer import replayed
 from ..engine.survey import survey_of
+from ..engine.upgrades import holdings_of
 from .arrow import Tabulator
 from .columns import columns
 from .correlation import correlate
@@ -114,6 +116,9 @@ class Log(LogView):
     ) -> tuple[Survey, list[OpenGroup]]:
         observer = replayed(self._tape)
         return survey_of(observer, key, limit), groups_of(observer, key, holdings)
+
+    def holdings(self) -> list[Holding]:
+        return holdings_of(replayed(self._tape).turn)
 
     def wound_facts(self, offsets: Iterable[int]) -> list[WoundFact]:
         return wound_facts_of(self._tape, (each.offset for each in self.take(offsets)))
