@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
     from .rules.cells import TableLayout
     from .rules.shapes import Shape
+    from .rules.upgrades import Declaration, Holding
 
 Emission: TypeAlias = "Mapping[str, Any] | Record"
 StrPath = str | PathLike[str]

@@ -59,6 +59,7 @@ def review(
         )
     if upgrades:
         opening.upgrade = changes.records(forced=bool(risks))
+        engine.stage(opening.upgrade)  # a strategy in Python may refuse its config
     return controllers
 
 

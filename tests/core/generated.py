@@ -8,13 +8,15 @@ from hypothesis import strategies as st
 from nest_fast.limits import MAX_DEPTH, MAX_INTEGER, MIN_INTEGER
 from nest_fast.rules.envelope import fact
 from nest_fast.rules.numbers import read_decimal
+from nest_fast.rules.upgrades import UPGRADE, Conclusion
 from nest_fast.rules.values import is_number, spell
 from tests.core import builders
 
 KEYS = st.sampled_from([None, "k", "k", "k", "", 'é"\n'])
 _KNOT_IDS = ["g", "h", 'ж"']
 KNOTS = st.sampled_from(_KNOT_IDS)
-BINDS = st.sampled_from(["d", "e", "op\\"])
+_BIND_IDS = ["d", "e", "op\\"]
+BINDS = st.sampled_from(_BIND_IDS)
 INPUTS = ["a", "b", "é\t"]
 PROTOCOL = [
     "inference.request",
@@ -258,8 +260,21 @@ _ANSWERS = st.sampled_from(
 )
 
 
-def _steps(emissions):
+_UNITS = [*(("sys.knot.defined", each) for each in _KNOT_IDS), *(("sys.descriptor.defined", each) for each in _BIND_IDS)]
+
+
+@st.composite
+def _upgrades(draw, knot_records):
+    records = draw(st.lists(_weighted((4, knot_records), (6, DESCRIPTOR_RECORDS), (1, _CLOSES)), max_size=4))
+    removed = draw(st.lists(st.sampled_from([*_UNITS, ("sys.descriptor.defined", "nest.closes")]), max_size=1))
+    order = draw(st.permutations(_UNITS))[: draw(st.integers(4, 6))]
+    conclusion = {"kind": "sys.descriptor.defined", "key": None, "payload": Conclusion(order, removed).payload("p")}
+    return [*({**each, "payload": {**each["payload"], UPGRADE: True}} for each in records), conclusion]
+
+
+def _steps(emissions, knot_records=KNOT_RECORDS):
     step = _weighted(
+        (1, st.tuples(st.just("run"), _upgrades(knot_records))),
         (3, st.tuples(st.just("run"), st.lists(emissions, min_size=1, max_size=3))),
         (2, st.tuples(st.just("feed"), st.lists(emissions, min_size=1, max_size=4))),
         (4, st.tuples(st.just("answer"), st.integers(0, 3), _ANSWERS, GRADES)),
@@ -268,7 +283,8 @@ def _steps(emissions):
 
 
 STEPS = _steps(EMISSIONS)
-HONEST_STEPS = _steps(_weighted((20, FACTS), (4, _RETRIES), (1, _DEEP_FACTS)))  # no seed speaks for a unit
+_HONEST = _weighted((20, FACTS), (4, _RETRIES), (1, _DEEP_FACTS))  # no seed speaks for a unit
+HONEST_STEPS = _steps(_HONEST)
 _TIMED_KNOTS = _weighted((2, _expiring_gates()), (1, KNOT_RECORDS))
 TIMED_PROGRAMMES = programmes(_TIMED_KNOTS)
 
@@ -298,8 +314,8 @@ def _in_time(draw, steps):
     return timed
 
 
-TIMED_STEPS = _in_time(_steps(_weighted((20, EMISSIONS), (1, _TIMED_KNOTS))))
-HONEST_TIMED_STEPS = _in_time(HONEST_STEPS)
+TIMED_STEPS = _in_time(_steps(_weighted((20, EMISSIONS), (1, _TIMED_KNOTS)), _TIMED_KNOTS))
+HONEST_TIMED_STEPS = _in_time(_steps(_HONEST, _TIMED_KNOTS))
 
 
 @st.composite

@@ -88,7 +88,7 @@ def readings(log):
     yield log.wire_size, list(log.count_types().items()), [len(part) for part in log.split(1000)]
     yield log.survey(), log.survey(key="k"), log.survey(limit=1)
     yield log.inspect(holdings=True), log.inspect(key="k"), log.wound_facts(range(log.start, log.stop))
-    yield log.correlate()
+    yield log.correlate(), log.holdings()
     for view in (log, log.select(key="k")[1:]):
         columns = view.columns()
         yield {name: column.tolist() for name, column in columns.items()}
@@ -162,6 +162,7 @@ def play(engine, steps):
         engine.faults.clear()
         yield engine.pending, engine.survey(), engine.survey(key="k", limit=1), engine.rule_counts()
         yield engine.state_of("k"), engine.failed_keys(), engine.failed_keys("k"), engine.count_open_keys()
+        yield engine.holdings(), engine.declarations()
         unanswered = list(engine.log.correlate().unanswered)
         assert engine.unanswered() == unanswered
         assert engine.unanswered(key="k") == [offset for offset in unanswered if engine.log[offset].key == "k"]
