@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from .leftovers import Unanswered
     from .membrane import Launch, Membrane
     from .private_loop import PrivateLoop
+    from .upgrading import Upgrade
 
 FEED_IN_FLIGHT = 256  # the bound of `feed` when none is given
 _UNSTORED = nullcontext()
@@ -53,6 +54,7 @@ class Machine:
 
     `store` is a new file that keeps the log; `sync=False` leaves syncing it to the system. With `resume`,
     a log that is there is carried on: `recovery` says what was found, and `unanswered` what becomes of it.
+    `upgrade` commits a changed pipeline to that log; "force" does so even if open work is stranded or may be repeated.
     `segments` makes the store a folder of files with `segment_bytes` of lines each; a resume converts one file.
     If another machine has the log, `wait` is how many seconds to wait for it; True is for ever.
     `max_in_flight` bounds each instruction's asynchronous discharges: by default 256 in `feed`, and none in `settle`.
@@ -88,6 +90,7 @@ class Machine:
         segment_bytes: int | None = None,
         max_in_flight: int | None = None,
         resume: bool = False,
+        upgrade: Upgrade = False,
         wait: float = 0,
         unanswered: Unanswered | None = None,
     ) -> None:
@@ -95,6 +98,8 @@ class Machine:
             raise ValueError(f"max_in_flight must be at least 1, not {max_in_flight}")
         if type(loop_limit) is not int or loop_limit < 0:
             raise ValueError(f"loop_limit must be an integer, 0 or more, not {loop_limit!r}")
+        if upgrade and (upgrade not in (True, "force") or pipeline is None):
+            raise ValueError(f'upgrade must be True or "force", and needs the new pipeline; found {upgrade!r}')
         programme = routing = None
         if pipeline is not None:
             try:
@@ -131,6 +136,12 @@ class Machine:
                 self.engine = self.core.Engine(
                     programme, processors, strategies, integrator, claims, loop_limit, scratch, history
                 )
+                if history is not None and pipeline is not None:
+                    from .upgrading import review
+
+                    given = controllers if isinstance(controllers, list) else routing.controllers if routing else ()
+                    wider = review(opening, self.engine, pipeline, upgrade, given, unanswered == "fail")
+                    routing = routing if wider is given else membrane.Routing(wider)
                 self.store, self.recovery = opening.finish(self.engine, sync=sync)
         self.pipeline = pipeline
         self.max_in_flight = max_in_flight

@@ -25,7 +25,6 @@ def review(
     pipeline: Pipeline,
     upgrade: Upgrade,
     controllers: Iterable[Controller],
-    *,
     fails_unanswered: bool,
 ) -> Iterable[Controller]:
     """Refuse the pipeline, or leave with `opening` the upgrade that it needs. Returns the controllers to use.
@@ -65,7 +64,9 @@ def review(
 
 def _may_need_more(changes: Changes) -> bool:
     """Whether any earlier definition could ask for what the pipeline does not. It saves looking at every key."""
-    return any(_asks_for_more(each.payload, changes.pipeline) for each in changes.history if each.payload["id"] != UPGRADE)
+    return any(
+        _asks_for_more(each.payload, changes.pipeline) for each in changes.history if each.payload["id"] != UPGRADE
+    )
 
 
 def _asks_for_more(part: Any, pipeline: Pipeline) -> bool:

@@ -53,25 +53,29 @@ class Changes:
         return bool(self.changed) or [*self.wanted] != [*self.in_force]
 
     def first_difference(self) -> str | None:
-        """That a plain resume refuses. A log of version 0.1 goes on under its records, where a dot is part of a name."""
+        """That a plain resume refuses. A log of version 0.1 goes on as stored, where a dot is part of a name."""
         for unit in self.changed:
             offset, _, theirs = self.in_force[unit]
-            if difference := _difference(without_paths(self.wanted[unit]), without_paths(theirs), "payload"):
+            if difference := _difference_but_paths(self.wanted[unit], theirs):
                 return f"{title(unit)}, at offset {offset}, differs: {difference}"
+        for gone, new in zip(self.removed, self.added, strict=False):
+            return f"offset {self.in_force[gone].offset} holds {title(gone)}, where the pipeline has {title(new)}"
         for unit in self.added:
             return f"the log lacks {title(unit)}"
         for unit in self.removed:
             return f"the pipeline lacks {title(unit)}, at offset {self.in_force[unit].offset}"
-        for ours, theirs in zip(self.wanted, self.in_force, strict=True):
-            if ours != theirs:
-                return f"the log has {title(theirs)} before {title(ours)}"
+        for unit, other in zip(self.wanted, self.in_force, strict=True):
+            if unit != other:
+                return f"the log has {title(other)} before {title(unit)}"
         return None
 
     def records(self, *, forced: bool) -> list[dict[str, Any]]:
         renewed = {*self.added, *self.changed}
         payloads = [(unit[0], {**payload, UPGRADE: True}) for unit, payload in self.wanted.items() if unit in renewed]
         conclusion = Conclusion([*self.wanted], self.removed, forced).payload(self.pipeline.id)
-        return [{"kind": kind, "key": None, "payload": each} for kind, each in (*payloads, (DESCRIPTOR_DEFINED, conclusion))]
+        return [
+            {"kind": kind, "key": None, "payload": each} for kind, each in (*payloads, (DESCRIPTOR_DEFINED, conclusion))
+        ]
 
 
 def is_cut_opening(pipeline: Pipeline, log: Log, length: int, count_at_start: object) -> bool:
@@ -80,7 +84,7 @@ def is_cut_opening(pipeline: Pipeline, log: Log, length: int, count_at_start: ob
         return False
     records = pipeline.records
     return length < len(records) and not any(
-        record["kind"] != each.kind or _difference(*map(without_paths, (record["payload"], each.payload.to_dict())), "")
+        record["kind"] != each.kind or _difference_but_paths(record["payload"], each.payload.to_dict())
         for record, each in zip(records, log[:length], strict=False)
     )
 
@@ -91,6 +95,10 @@ def title(unit: UnitId) -> str:
 
 def _unit_of(declaration: Declaration) -> UnitId:
     return declaration.kind, declaration.payload["id"]
+
+
+def _difference_but_paths(ours: dict[str, Any], theirs: dict[str, Any]) -> str | None:
+    return _difference(without_paths(ours), without_paths(theirs), "payload")
 
 
 def _difference(ours: Any, theirs: Any, path: str) -> str | None:

@@ -71,7 +71,9 @@ class Outlook:
                 through_world |= member(unfold, "knot", "config", "wind", "integrate") == "through_world"
                 service = member(unfold, "close", "service")
                 instructions.add(text_member(service, "instruction"))
-        through_world |= any(isinstance(each.spec, KnotSpec) and each.spec.mode == "through_world" for each in self.work)
+        through_world |= any(
+            isinstance(each.spec, KnotSpec) and each.spec.mode == "through_world" for each in self.work
+        )
         pipeline = self._changes.pipeline
         return Needs(
             tuple(sorted(each for each in instructions if each is not None and each not in pipeline.instructions)),

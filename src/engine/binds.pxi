@@ -29,17 +29,19 @@ cdef class OperatorBind(Descriptor):
         cdef vector[pair[int, Value]] demands
         cdef const Interest* source
         cdef pair[int, Value] demand
-        cdef size_t at
+        cdef size_t at, slot
         if cell.flags & FIRED or earlier.is_removed or self.plan.fires != EVERY:
             self.finish(turn, cell)
             return True
         for at in range(self.plan.interest_count):
-            demand.first, source = self.plan.interests[at].demand_slot, earlier.interest_in(self.plan.interests[at].knot)
+            demand.first = self.plan.interests[at].demand_slot
+            source = earlier.interest_in(self.plan.interests[at].knot)
             if demand.first == NO_SLOT:
                 continue
             if source == NULL:
                 return False
-            demand.second = slots_of(cell)[source.activation_slot if source.demand_slot == NO_SLOT else source.demand_slot]
+            slot = source.activation_slot if source.demand_slot == NO_SLOT else source.demand_slot
+            demand.second = slots_of(cell)[slot]
             if demand.second.form == ABSENT:
                 return False
             demands.push_back(demand)
@@ -172,7 +174,8 @@ cdef class OperatorBind(Descriptor):
 
     cdef bint retry(self, Turn turn, Setback* setback, Setback* older) except -1 nogil:
         """Ask for the same again. Under `until_success` that is the next attempt, so none may be under way."""
-        cdef Cell* rendezvous = self.find_cell(turn) if self.plan.fires == UNTIL_SUCCESS and not self.is_removed else NULL
+        cdef bint makes_attempts = self.plan.fires == UNTIL_SUCCESS and not self.is_removed
+        cdef Cell* rendezvous = self.find_cell(turn) if makes_attempts else NULL
         if rendezvous != NULL and rendezvous.flags & ATTEMPTING and self.attempt_of(rendezvous).uid.form != ABSENT:
             return False
         cdef const Text* names[4]

@@ -114,9 +114,10 @@ cdef class Observer(Topology):
                 continue
             clew = self.turn.cells.find(key, unit.number)
             if unit.definition_of(owed) != NULL:
+                unit = <Unit>unit.definition_of(owed)
                 if clew == NULL:
-                    clew = self.turn.cells.open(key, unit.number, (<Unit>unit.definition_of(owed)).cell_size, owed.since)
-                    clew.generation = owed.generation
+                    clew = self.turn.cells.open(key, unit.number, unit.cell_size, owed.since)
+                    clew.generation = unit.generation
                 clew.flags &= HOLDING | EXPIRING
             self.turn.cells.close(key, owed)
         return 0

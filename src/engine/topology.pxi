@@ -402,9 +402,10 @@ cdef class Topology:
 
     cdef int unsubscribe(self, Descriptor descriptor) except -1:
         cdef Descriptor each
-        cdef size_t at = find(self.persistent.begin(), self.persistent.end(), descriptor.number) - self.persistent.begin()
-        if at < self.persistent.size():
-            self.persistent.erase(self.persistent.begin() + at)
+        cdef size_t at
+        cdef vector[uint32_t].iterator place = find(self.persistent.begin(), self.persistent.end(), descriptor.number)
+        if place != self.persistent.end():
+            self.persistent.erase(place)
         for each in descriptor.definitions():
             for at in range(0 if each.plan == NULL else each.plan.interest_count):
                 self.routes.unsubscribe(self.turn.name(each.plan.interests[at].knot), each.number)

@@ -260,7 +260,10 @@ _ANSWERS = st.sampled_from(
 )
 
 
-_UNITS = [*(("sys.knot.defined", each) for each in _KNOT_IDS), *(("sys.descriptor.defined", each) for each in _BIND_IDS)]
+_UNITS = [
+    *(("sys.knot.defined", each) for each in _KNOT_IDS),
+    *(("sys.descriptor.defined", each) for each in _BIND_IDS),
+]
 
 
 @st.composite

@@ -124,7 +124,9 @@ class Topology:
                     self.turn.cells.close(key, owner)
 
     def _persistent(self) -> list[OperatorBind]:
-        binds = [each for latest in self._subscribers for each in latest.definitions() if isinstance(each, OperatorBind)]
+        binds = [
+            each for latest in self._subscribers for each in latest.definitions() if isinstance(each, OperatorBind)
+        ]
         return [bind for bind in binds if bind.spec.fires == "until_success" and not bind.is_removed]
 
     def _end_attempts(self, is_uncollected: bool) -> None:
