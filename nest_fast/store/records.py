@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from ..authoring.collecting import without_paths
@@ -58,15 +59,14 @@ class Changes:
             offset, _, theirs = self.in_force[unit]
             if difference := _difference_but_paths(self.wanted[unit], theirs):
                 return f"{title(unit)}, at offset {offset}, differs: {difference}"
-        for gone, new in zip(self.removed, self.added, strict=False):
-            return f"offset {self.in_force[gone].offset} holds {title(gone)}, where the pipeline has {title(new)}"
-        for unit in self.added:
-            return f"the log lacks {title(unit)}"
-        for unit in self.removed:
-            return f"the pipeline lacks {title(unit)}, at offset {self.in_force[unit].offset}"
-        for unit, other in zip(self.wanted, self.in_force, strict=True):
-            if unit != other:
-                return f"the log has {title(other)} before {title(unit)}"
+        for ours, found in zip_longest(self.wanted, self.in_force):
+            if found is None:
+                return f"the log lacks {title(ours)}"
+            if ours is None:
+                return f"the pipeline lacks {title(found)}, at offset {self.in_force[found].offset}"
+            if ours != found:
+                offset = self.in_force[found].offset
+                return f"offset {offset} holds {title(found)}, where the pipeline has {title(ours)}"
         return None
 
     def records(self, *, forced: bool) -> list[dict[str, Any]]:
