@@ -29,7 +29,7 @@ class Portion(NamedTuple):
     facts: int
 
 
-class Stretch(NamedTuple):
+class SourceStretch(NamedTuple):
     """Consecutive facts of one source."""
 
     source: int
@@ -38,7 +38,7 @@ class Stretch(NamedTuple):
 
 
 class Split(NamedTuple):
-    stretches: list[Stretch]
+    stretches: list[SourceStretch]
     skipped: dict[str, int]
     rejects: list[Reject]
     checksum: int  # of its fingerprints
@@ -57,14 +57,14 @@ def split_part(
     What is written does not depend on `cuts`.
     """
     core, dealer = job.machine.core, _Dealer(spool, part, shards)
-    stretches: list[Stretch] = []
+    stretches: list[SourceStretch] = []
     skipped: Counter[str] = Counter()
     rejects: list[Reject] = []
     reject = rejects.append if job.rejects else None
     done = checksum = 0
     latest_times = []
     for cutting in cuttings:
-        stretches.append(Stretch(cutting.source, 0, {}))
+        stretches.append(SourceStretch(cutting.source, 0, {}))
         for piece in read_pieces(core, [cutting.lines], cutting.line_format, PIECE_BYTES, rejects=reject):
             skipped.update(piece.skipped)
             if job.pipeline.has_deadlines and (latest := piece.latest_time) is not None:
@@ -74,7 +74,7 @@ def split_part(
             checksum = zlib.crc32(fingerprints, checksum)
             for facts in _cut(piece, [cut - done for cut in cuts]):
                 if done in cuts:
-                    stretches.append(Stretch(cutting.source, 0, {}))
+                    stretches.append(SourceStretch(cutting.source, 0, {}))
                 stretches[-1] = dealer.extended(stretches[-1], facts)
                 done += len(facts)
     return Split(stretches, dict(skipped), rejects, checksum, max(latest_times, default=None))
@@ -88,7 +88,7 @@ class _Dealer:
         self._sizes = [0] * shards
         self._buffer = bytearray()
 
-    def extended(self, stretch: Stretch, facts: Facts) -> Stretch:
+    def extended(self, stretch: SourceStretch, facts: Facts) -> SourceStretch:
         for shard, dealt in enumerate(facts.partition(len(self._paths))):
             if dealt:
                 path, start, size = self._paths[shard], self._sizes[shard], dealt.spell_into(self._buffer)

@@ -26,7 +26,7 @@ RECORDS_AT_ONCE = 8192
 ColumnType = Literal["text", "integer", "time", "json"]  # a time is in milliseconds
 
 
-class Form(Enum):
+class FileForm(Enum):
     LINES = "JSON Lines"
     ARRAY = "a JSON array"
     CSV = "CSV"
@@ -34,35 +34,41 @@ class Form(Enum):
     PARQUET = "Parquet"
 
 
-_FORMS = {".json": Form.ARRAY, ".csv": Form.CSV, ".tsv": Form.TSV, ".parquet": Form.PARQUET, ".pq": Form.PARQUET}
+_FORMS = {
+    ".json": FileForm.ARRAY,
+    ".csv": FileForm.CSV,
+    ".tsv": FileForm.TSV,
+    ".parquet": FileForm.PARQUET,
+    ".pq": FileForm.PARQUET,
+}
 _PACKINGS = (".gz", ".zst", ".zstd")
 # Names that promise something else. One that promises nothing, such as `out` or `run.log`, holds JSON Lines.
 _NOT_WRITTEN = """.7z .arrow .arrows .avro .br .bz2 .cbor .db .duckdb .feather .h5 .hdf5 .htm .html .ipc .lz4 .msgpack
     .npy .npz .ods .orc .pdf .pickle .pkl .sql .sqlite .sqlite3 .tar .tgz .toml .xls .xlsx .xml .xz .yaml .yml .zip"""
 
 
-class Kind(NamedTuple):
+class FileKind(NamedTuple):
     """What a name promises."""
 
-    form: Form
+    form: FileForm
     packing: str  # one of `_PACKINGS`, or empty
 
     @property
     def is_table(self) -> bool:
-        return self.form not in (Form.LINES, Form.ARRAY)
+        return self.form not in (FileForm.LINES, FileForm.ARRAY)
 
 
-PLAIN_LINES = Kind(Form.LINES, "")
+PLAIN_LINES = FileKind(FileForm.LINES, "")
 
 
-def check_name(path: StrPath) -> Kind:
+def check_name(path: StrPath) -> FileKind:
     """What a file of this name holds. It is a `UsageError` if that cannot be written."""
     stem, suffix = os.path.splitext(os.fspath(path).lower())
     packing = suffix if suffix in _PACKINGS else ""
     if packing:
         suffix = os.path.splitext(stem)[1]
-    kind = Kind(_FORMS.get(suffix, Form.LINES), packing)
-    if suffix in _NOT_WRITTEN.split() or (packing and (kind.form is Form.PARQUET or suffix in _PACKINGS)):
+    kind = FileKind(_FORMS.get(suffix, FileForm.LINES), packing)
+    if suffix in _NOT_WRITTEN.split() or (packing and (kind.form is FileForm.PARQUET or suffix in _PACKINGS)):
         raise UsageError(
             f"{os.fspath(path)}: a {suffix}{packing} file cannot be written; "
             "name it .parquet, or .jsonl, .json, .csv or .tsv, which .gz or .zst may follow"
@@ -81,7 +87,7 @@ def write_results(views: Iterable[LogView], path: StrPath, overwrite: bool = Tru
         def write(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> None:
             _write_table(schema, batches, path, overwrite)
 
-        tabulated(views, write, lists=kind.form is Form.PARQUET, once=is_device(path))
+        tabulated(views, write, lists=kind.form is FileForm.PARQUET, once=is_device(path))
     elif kind != PLAIN_LINES:
         _write_text((part.to_jsonl() for view in views for part in view.split(PART_BYTES)), path, overwrite)
     elif isinstance(views, list) and len(views) == 1:
@@ -135,7 +141,7 @@ def _opened(path: str, overwrite: bool) -> Iterator[IO[bytes]]:
 def _write_text(blocks: Iterable[bytes], path: str, overwrite: bool) -> None:
     """Each block is one or more whole lines."""
     with _opened(path, overwrite) as file:
-        if check_name(path).form is Form.LINES:
+        if check_name(path).form is FileForm.LINES:
             return file.writelines(blocks)
         file.write(b"[")
         for number, block in enumerate(blocks):
@@ -146,11 +152,11 @@ def _write_text(blocks: Iterable[bytes], path: str, overwrite: bool) -> None:
 def _write_table(schema: pa.Schema, batches: Iterator[pa.RecordBatch], path: str, overwrite: bool) -> None:
     form = check_name(path).form
     with _opened(path, overwrite) as file:
-        if form is Form.PARQUET:
+        if form is FileForm.PARQUET:
             return _write_parquet(schema, batches, file)
         from pyarrow import csv
 
-        options = csv.WriteOptions(delimiter="," if form is Form.CSV else "\t")
+        options = csv.WriteOptions(delimiter="," if form is FileForm.CSV else "\t")
         with csv.CSVWriter(file, schema, write_options=options) as writer:
             for batch in batches:
                 writer.write_batch(batch)

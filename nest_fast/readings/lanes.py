@@ -11,8 +11,8 @@ import numpy as np
 
 from ..core_types import OpenGroup, OpenState, WoundFact
 from .folding import ends, offsets_by
-from .origins import ENDS, Inputs, origins
-from .outcomes import Exchanges, Firing, Tact, preview, reason_of
+from .origins import ENDS, Origins, origins
+from .outcomes import Exchanges, FiringEnd, Tact, preview, reason_of
 from .scanning import Array, joined, runs, scan
 from .summary import Mention, describe_state, mention_of
 from .topology import RegisteredBind, RegisteredUnits
@@ -49,8 +49,8 @@ class KnotDigest(NamedTuple):
     tacts: list[Tact]  # the first and the last few
     open: OpenState | None  # when its clew is waiting or stalled
     expired: int
-    last_expiry: Firing | None
-    expiry_inputs: Inputs | None  # behind that
+    last_expiry: FiringEnd | None
+    expiry_inputs: Origins | None  # behind that
 
 
 class Socket(NamedTuple):
@@ -64,11 +64,11 @@ class BindDigest(NamedTuple):
 
     id: str
     fired: int
-    outcomes: list[Firing]  # the first and the last few; only the last of an emit descriptor
+    outcomes: list[FiringEnd]  # the first and the last few; only the last of an emit descriptor
     open_since: int | None  # the offset at which a rendezvous that is still open began
     absorbed: int
     sockets: list[Socket]
-    inputs: Inputs | None  # behind its last outcome; None on a key too long to retrace
+    inputs: Origins | None  # behind its last outcome; None on a key too long to retrace
 
     @property
     def is_open(self) -> bool:
@@ -169,7 +169,7 @@ class _OneKey:
         reader: LaneReader,
         offsets: Array,
         states: dict[tuple[str, str], OpenState],
-        behind: dict[int, Inputs] | None,
+        behind: dict[int, Origins] | None,
     ) -> None:
         self._log, self._topology, self._intentions = reader.open(), reader.topology, reader.intentions
         self._label, self._offsets, self._states, self._behind = reader.label, offsets, states, behind
@@ -230,23 +230,23 @@ class _OneKey:
     def _of_types(self, fact_types: Container[str | None]) -> Array:
         return np.sort(joined([offsets for (name, _, _), offsets in self._facts.items() if name in fact_types]))
 
-    def _inputs(self, offset: int) -> Inputs | None:
-        return None if self._behind is None else self._behind.get(offset, Inputs())
+    def _inputs(self, offset: int) -> Origins | None:
+        return None if self._behind is None else self._behind.get(offset, Origins())
 
-    def _outcomes(self) -> tuple[defaultdict[str, list[Firing]], Counter[str]]:
-        outcomes: defaultdict[str, list[Firing]] = defaultdict(list)
+    def _outcomes(self) -> tuple[defaultdict[str, list[FiringEnd]], Counter[str]]:
+        outcomes: defaultdict[str, list[FiringEnd]] = defaultdict(list)
         fired: Counter[str] = Counter()
         for (fact_type, knot, named), offsets in self._facts.items():
             for bind, share in self._topology.publishers(knot, fact_type, len(offsets)):
                 fired[bind] += share
-                outcomes[bind].append(Firing("published", int(offsets[-1]), fact_type or ""))
+                outcomes[bind].append(FiringEnd("published", int(offsets[-1]), fact_type or ""))
             if named is not None and fact_type in (SERVICE_REQUEST, BIND_REJECTED):
                 fired[named] += len(offsets)
                 reasoning = ends(self._facts.get((SERVICE_REASONING, None, named), _NONE), ENDS)
                 outcomes[named] += [
                     self._intentions.outcome(self._log, offset, reasoning)
                     if fact_type == SERVICE_REQUEST
-                    else Firing("rejected", offset, reason_of(self._log[offset]))
+                    else FiringEnd("rejected", offset, reason_of(self._log[offset]))
                     for offset in ends(offsets, ENDS)
                 ]
         return outcomes, fired
@@ -254,7 +254,7 @@ class _OneKey:
     def _registered(self, bind: str) -> RegisteredBind:
         return self._topology.binds.get(bind) or RegisteredBind(bind, -1, "invalid", None)
 
-    def _bind(self, bind: str, fired: int, outcomes: list[Firing]) -> BindDigest:
+    def _bind(self, bind: str, fired: int, outcomes: list[FiringEnd]) -> BindDigest:
         rendezvous, absorbed = self._states.get(("open_rendezvous", bind)), self._states.get(("absorbed", bind))
         lacks = set(rendezvous.lacks if rendezvous else ())
         outcomes = sorted(outcomes, key=lambda outcome: outcome.offset)
@@ -289,10 +289,10 @@ class _OneKey:
             expired=len(expiries),
             last_expiry=None
             if expiry is None
-            else Firing("expired", expiry.offset, expiry.fact_type or "", result=preview(expiry, "data", "lacks")),
+            else FiringEnd("expired", expiry.offset, expiry.fact_type or "", result=preview(expiry, "data", "lacks")),
             expiry_inputs=self._inputs(-1 if expiry is None else expiry.offset),
         )
 
 
-def _is_open(gathering: bool, outcomes: Sequence[Firing]) -> bool:
+def _is_open(gathering: bool, outcomes: Sequence[FiringEnd]) -> bool:
     return gathering or any(outcome.kind == "pending" for outcome in outcomes)

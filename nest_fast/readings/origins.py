@@ -17,22 +17,22 @@ if TYPE_CHECKING:
 ENDS = 5  # of a long series, this many are kept at each end
 
 
-class Inputs(NamedTuple):
+class Origins(NamedTuple):
     offsets: tuple[int, ...] = ()  # the first and the last few
     more: bool = False  # others lie between them
 
 
-def origins(tuples: LogView, windings: Iterable[WoundFact], topology: RegisteredUnits) -> dict[int, Inputs]:
+def origins(tuples: LogView, windings: Iterable[WoundFact], topology: RegisteredUnits) -> dict[int, Origins]:
     """The inputs behind each of a key's `tuples`, by offset."""
     wound = defaultdict(list)
     for winding in windings:
         wound[winding.offset].append(winding)
     columns = tuples.columns("offset", "kind", "fact_type", "knot", "bind", "uid")
     texts = (map([*columns.labels[name], None].__getitem__, columns[name].tolist()) for name in list(columns)[2:])
-    binds, ready, none = _Binds(topology), KINDS.index(KNOT_READY), Inputs()
-    episodes: dict[str | None, Inputs] = {}  # by knot
-    owed: defaultdict[str | None, deque[Inputs]] = defaultdict(deque)  # readiness that is still to be logged
-    asked: dict[str | None, Inputs] = {}  # by the uid of a request
+    binds, ready, none = _Binds(topology), KINDS.index(KNOT_READY), Origins()
+    episodes: dict[str | None, Origins] = {}  # by knot
+    owed: defaultdict[str | None, deque[Origins]] = defaultdict(deque)  # readiness that is still to be logged
+    asked: dict[str | None, Origins] = {}  # by the uid of a request
     behind = {}
     for offset, kind, fact_type, knot, bind, uid in zip(
         columns["offset"].tolist(), columns["kind"].tolist(), *texts, strict=True
@@ -49,7 +49,7 @@ def origins(tuples: LogView, windings: Iterable[WoundFact], topology: Registered
         elif uid is not None:
             inputs = asked.get(uid, none)
         else:
-            inputs = none if fact_type is None or fact_type.startswith(PROTOCOL_PREFIXES) else Inputs((offset,))
+            inputs = none if fact_type is None or fact_type.startswith(PROTOCOL_PREFIXES) else Origins((offset,))
         behind[offset] = inputs
         for _, winder, since, is_ready in wound.get(offset, ()):
             episodes[winder] = inputs if since == offset else _union(episodes.get(winder, none), inputs)
@@ -66,11 +66,11 @@ class _Binds:
         for bind in topology.binds.values():
             for knot in {knot for _, knot in bind.sockets}:
                 self._woken_by[knot].append(bind)
-        self._scopes: defaultdict[str, dict[str | None, Inputs]] = defaultdict(dict)
-        self._firings: defaultdict[object, deque[Inputs]] = defaultdict(deque)
-        self._last: dict[object, Inputs] = {}
+        self._scopes: defaultdict[str, dict[str | None, Origins]] = defaultdict(dict)
+        self._firings: defaultdict[object, deque[Origins]] = defaultdict(deque)
+        self._last: dict[object, Origins] = {}
 
-    def wake(self, offset: int, knot: str | None, inputs: Inputs) -> None:
+    def wake(self, offset: int, knot: str | None, inputs: Origins) -> None:
         for bind in self._woken_by.get(knot, ()):
             if bind.offset > offset:
                 continue
@@ -87,15 +87,15 @@ class _Binds:
             if all(needed in scope for _, needed in bind.sockets):
                 firings.append(reduce(_union, scope.values()))
 
-    def fired(self, source: object) -> Inputs:
+    def fired(self, source: object) -> Origins:
         """With no firing in waiting, it is the last one tried again."""
         if firings := self._firings.get(source):
             self._last[source] = firings.popleft()
-        return self._last.get(source, Inputs())
+        return self._last.get(source, Origins())
 
 
-def _union(ours: Inputs, theirs: Inputs) -> Inputs:
+def _union(ours: Origins, theirs: Origins) -> Origins:
     offsets = sorted({*ours.offsets, *theirs.offsets})
     more = ours.more or theirs.more or len(offsets) > 2 * ENDS
     del offsets[ENDS:-ENDS]
-    return Inputs(tuple(offsets), more)
+    return Origins(tuple(offsets), more)

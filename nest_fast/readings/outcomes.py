@@ -31,7 +31,7 @@ class Tact(NamedTuple):
     reasoning: int | None = None
 
 
-class Firing(NamedTuple):
+class FiringEnd(NamedTuple):
     """How one firing of a bind ended."""
 
     kind: str  # "published", "unfolded", "rejected", "failed" or "pending"; of a clew, "expired"
@@ -77,9 +77,9 @@ class Exchanges:
         failure = reason_of(answer) if answer.fact_type == INFERENCE_FAILED else None
         return Tact(uid, request, answer.offset, number_member(answer.data, "grade"), failure, reasoned)
 
-    def outcome(self, log: Log, request: int, reasoning: Sequence[int]) -> Firing:
+    def outcome(self, log: Log, request: int, reasoning: Sequence[int]) -> FiringEnd:
         uid, answer, reasoned = self._thread(log, request, reasoning)
-        pending = Firing("pending", request, uid=uid, request=request, reasoning=reasoned)
+        pending = FiringEnd("pending", request, uid=uid, request=request, reasoning=reasoned)
         if answer is None:
             return pending
         ended = pending._replace(offset=answer.offset)

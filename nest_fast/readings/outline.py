@@ -8,8 +8,8 @@ from typing import NamedTuple
 from ..rules.times import format_time
 from .digest import Digest
 from .lanes import BindDigest, KeyDigest, KnotDigest, Socket
-from .origins import ENDS, Inputs
-from .outcomes import Firing, Tact
+from .origins import ENDS, Origins
+from .outcomes import FiringEnd, Tact
 from .summary import Mention, describe_state
 from .topology import RegisteredUnits
 from .wording import counted, key_label, printable, shorten
@@ -129,7 +129,7 @@ def _bind(bind: BindDigest, topology: RegisteredUnits, closed_by: Mention | None
     return Branch(words, [*requests, *_bounded([_socket(socket, topology) for socket in bind.sockets], "socket")])
 
 
-def _outcome(outcome: Firing, times: int = 1) -> list[Word]:
+def _outcome(outcome: FiringEnd, times: int = 1) -> list[Word]:
     words = [_word(_STYLES[outcome.kind], _times(outcome.kind, times))]
     if outcome.kind in ("published", "expired"):
         words.append(_word("fact", f"→ {outcome.detail}"))
@@ -140,7 +140,7 @@ def _outcome(outcome: Firing, times: int = 1) -> list[Word]:
     return [*words, *_offsets(None, outcome.offset)]
 
 
-def _inputs(inputs: Inputs | None) -> list[Word]:
+def _inputs(inputs: Origins | None) -> list[Word]:
     if inputs is None:
         return [Word("note", "(too many tuples to trace its inputs)")]
     first, last = inputs.offsets[:ENDS], inputs.offsets[ENDS:]
@@ -148,7 +148,7 @@ def _inputs(inputs: Inputs | None) -> list[Word]:
     return _offsets(caption, *first) + _offsets("…" if inputs.more else None, *last)
 
 
-def _request(outcome: Firing, instruction: str | None, with_outcome: bool) -> Branch:
+def _request(outcome: FiringEnd, instruction: str | None, with_outcome: bool) -> Branch:
     words = [_word("note", f"asks {outcome.uid or ''}"), *_offsets(None, outcome.request)]
     if instruction:
         words.append(_word("note", f"“{shorten(instruction, PREVIEW_WIDTH)}”"))

@@ -17,7 +17,7 @@ SLICE = 256  # tuples that a reader takes before other tasks get a turn
 WINDOW = 1 << 16  # tuples that it searches for its key in one turn
 
 
-class Follower:
+class Subscriber:
     """`read` gives the log and the offset up to which it is acknowledged, which grows with the news of `topic`."""
 
     def __init__(

@@ -17,7 +17,7 @@ from ..runtime.routing import unanswerable
 from ..runtime.status import UNKNOWN, Status
 from ..store.sinks import check_segment_bytes
 from .alarm import Clock
-from .following import Follower
+from .following import Subscriber
 from .hosts import MachinePerKey, OneMachine
 from .inputs import Inputs, check_key
 from .key_folder import KeyFolder
@@ -256,17 +256,17 @@ class Session:
         """
         return self._follower(offset, key).tuples()
 
-    def _follower(self, offset: int, key: str | EllipsisType | None) -> Follower:
+    def _follower(self, offset: int, key: str | EllipsisType | None) -> Subscriber:
         host = self._open_host()
         if offset < 0:
             raise ValueError(f"an offset is not negative, but this is {offset}")
         if key is not ...:
             check_key(key)
         if isinstance(host, OneMachine):
-            return Follower(host.acknowledged, self._workers, offset, ..., key)
+            return Subscriber(host.acknowledged, self._workers, offset, ..., key)
         if key is ...:
             raise UsageError("each key has its own log in this session, so follow needs a key")
-        return Follower(partial(self._read_own_log, host, key), self._workers, offset, key, ...)
+        return Subscriber(partial(self._read_own_log, host, key), self._workers, offset, key, ...)
 
     async def _read_own_log(self, host: MachinePerKey, key: str | None) -> tuple[Log, int] | None:
         if self._workers.closed:

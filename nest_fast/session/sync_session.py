@@ -14,7 +14,7 @@ from types import EllipsisType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from ..errors import UsageError
-from .following import Follower
+from .following import Subscriber
 from .workers import closed_session
 
 if TYPE_CHECKING:
@@ -71,10 +71,10 @@ class SyncSession:
     def follow(self, offset: int = 0, *, key: str | EllipsisType | None = ...) -> Iterator[WaveTuple]:
         """As `Session.follow`. The caller's own thread goes through the tuples."""
 
-        async def begin() -> Follower:
+        async def begin() -> Subscriber:
             return self._session._follower(offset, key)
 
-        def tuples(follower: Follower) -> Iterator[WaveTuple]:
+        def tuples(follower: Subscriber) -> Iterator[WaveTuple]:
             while (view := self._call(follower.next_view, always=True)) is not None:
                 yield from view
 

@@ -18,7 +18,7 @@ from .frames import Frames, read_frames
 PROBE_BYTES = 512  # on each side of a position, to find its line
 
 
-class Line(NamedTuple):
+class StoredLine(NamedTuple):
     start: int
     stop: int
     text: bytes
@@ -107,7 +107,7 @@ class Segment:
             position = line.start
         return self.start
 
-    def line_at(self, position: int, low: int, high: int) -> Line:
+    def line_at(self, position: int, low: int, high: int) -> StoredLine:
         """The line that holds a byte, within bounds that no line crosses; or part of one that is past the limit."""
         reach = PROBE_BYTES
         while True:
@@ -115,7 +115,7 @@ class Segment:
             text = self.read(first, last - first)
             start, stop = text.rfind(b"\n", 0, position - first) + 1, text.find(b"\n", position - first) + 1
             if ((start or first == low) and (stop or last == high)) or reach > MAX_LINE_BYTES:
-                return Line(first + start, first + (stop or len(text)), text[start : stop or None])
+                return StoredLine(first + start, first + (stop or len(text)), text[start : stop or None])
             reach *= 4
 
     def _unpacked(self, frames: Frames, number: int) -> bytes:

@@ -26,7 +26,7 @@ cdef struct Filled:  # a cell that is not null
 @cython.final
 @cython.no_gc
 @cython.internal
-cdef class Branch:
+cdef class ColumnTree:
     """One place in the values: a `Shape`, and the cells of its column."""
 
     cdef bytes label  # its name as a member, with the colon and the slack
@@ -37,7 +37,7 @@ cdef class Branch:
     cdef bint as_float
     cdef list members
     cdef vector[PyObject*] member_at  # the same, for use without the GIL
-    cdef Branch items
+    cdef ColumnTree items
     cdef object storage
     cdef object arrow_type  # found at first use
     cdef vector[Filled] cells  # by ascending slot
@@ -53,17 +53,17 @@ cdef class Branch:
         self.members, self.letters = [], Buffer()
         for name, member in shape.members.items():
             spell_name(self.letters, name)
-            self.adopt(Branch(member, self.letters.start[:self.letters.size]))
+            self.adopt(ColumnTree(member, self.letters.start[:self.letters.size]))
         if shape.seen & SEEN_ARRAY:
-            self.items = Branch(shape.items or shapes.Shape())
+            self.items = ColumnTree(shape.items or shapes.Shape())
 
-    cdef int adopt(self, Branch member) except -1:
+    cdef int adopt(self, ColumnTree member) except -1:
         self.members.append(member)
         self.member_at.push_back(<PyObject*>member)
         return 0
 
     cdef object shape(self):
-        cdef Branch member
+        cdef ColumnTree member
         shape = shapes.Shape(shapes.Seen(self.seen))
         if shape.storage is shapes.Storage.STRUCT:
             for member in self.members:
@@ -79,7 +79,7 @@ cdef class Branch:
         for tried in range(count):
             if expected == count:
                 expected = 0
-            name = &(<Branch>self.member_at[expected]).name
+            name = &(<ColumnTree>self.member_at[expected]).name
             if name.size < end - at and same_bytes(at, name.start, name.size):
                 return expected
             expected += 1
@@ -101,7 +101,7 @@ cdef class Branch:
         self.seen |= SEEN_ARRAY
         if self.items is None:
             with gil:
-                self.items = Branch(shapes.Shape())
+                self.items = ColumnTree(shapes.Shape())
         if at[1] == c']':
             return at + 2
         while at[0] != c']':
@@ -119,9 +119,9 @@ cdef class Branch:
                 break
             if index == self.member_at.size():
                 with gil:
-                    self.adopt(Branch(shapes.Shape(), at[1:skip_string(at + 1) - at]))
-            at += 1 + (<Branch>self.member_at[index]).name.size
-            at = (<Branch>self.member_at[index]).widen(at, end)
+                    self.adopt(ColumnTree(shapes.Shape(), at[1:skip_string(at + 1) - at]))
+            at += 1 + (<ColumnTree>self.member_at[index]).name.size
+            at = (<ColumnTree>self.member_at[index]).widen(at, end)
             index += 1
         return start + container_at(start).size if self.seen & SEEN_MAP else at + 1
 
@@ -129,7 +129,7 @@ cdef class Branch:
         self.cells.clear()
         self.letters.size = self.item_count = 0
         for member in self.members:
-            (<Branch>member).empty()
+            (<ColumnTree>member).empty()
         if self.items is not None:
             self.items.empty()
 
@@ -175,8 +175,8 @@ cdef class Branch:
                 index = self.find(at + 1, end, index)
                 if index == self.member_at.size():
                     return NULL
-                at += 1 + (<Branch>self.member_at[index]).name.size
-                at = (<Branch>self.member_at[index]).fill(at, end, slot)
+                at += 1 + (<ColumnTree>self.member_at[index]).name.size
+                at = (<ColumnTree>self.member_at[index]).fill(at, end, slot)
                 index += 1
         self.cells.push_back(Filled(self.item_count, slot))
         return at + (at != NULL)
@@ -214,7 +214,7 @@ cdef class Branch:
                 bitmap[self.cells[index].slot >> 3] |= 1 << (self.cells[index].slot & 7)
         if self.storage is shapes.Storage.STRUCT:
             children = [
-                (<Branch>self.members[index]).array(pyarrow, arrow_type[index].type, length)
+                (<ColumnTree>self.members[index]).array(pyarrow, arrow_type[index].type, length)
                 for index in range(self.member_at.size())
             ]
         elif self.storage is shapes.Storage.BOOLEAN:
@@ -342,7 +342,7 @@ cdef inline void fetch_ahead(Tape tape, const Stretch* stretch, size_t index) no
 cdef class Tabulator:
     """Makes Arrow arrays of one shape. Each thread takes one of its own."""
 
-    cdef Branch root, key, offset, at, fact_type, data
+    cdef ColumnTree root, key, offset, at, fact_type, data
     cdef object given_shape
     cdef Buffer spelled
 
@@ -350,7 +350,7 @@ cdef class Tabulator:
         global shapes
         from nest_fast.rules import shapes
 
-        self.given_shape, self.root, self.spelled = shape, Branch(shape), Buffer()
+        self.given_shape, self.root, self.spelled = shape, ColumnTree(shape), Buffer()
         self.key, self.offset, self.at, self.fact_type, self.data = self.root.members
 
     def widened(self, LogView view not None):
