@@ -92,7 +92,7 @@ class Opening:
         from ..io.blocks import is_gzip
         from .records import is_cut_opening
         from .stored import StoredLog
-        from .tail import whole_length
+        from .tail import load_surviving, whole_length
 
         files, pipeline = self.files, self._pipeline
         if self._found and not files.segmented and (is_device(files.log) or is_gzip(files.log)):
@@ -103,7 +103,7 @@ class Opening:
         self._stored = stored = StoredLog(core, files.log)
         if stored.start:
             raise UsageError(f"{files.log} cannot be resumed without its tuples before offset {stored.start:,}")
-        log = stored.load(scratch=files.folder)
+        log = load_surviving(stored, self._earlier)
         length = whole_length(files, log)
         self.count_at_start = self._earlier.get("pipelineRecords")
         if not length or (pipeline and is_cut_opening(pipeline, log, length, self.count_at_start)):
@@ -115,6 +115,7 @@ class Opening:
 
     def finish(self, engine: Engine, *, sync: bool) -> tuple[Store, Recovery | None]:
         """Now that `engine` holds the records or has replayed the history, make the file agree with it."""
+        self._refuse_lost_units(engine)
         self._untouched = False
         length, log = self._length, engine.log
         earlier = {**self._earlier, "pipelineRecords": self.count_at_start} if length else {}
@@ -140,6 +141,15 @@ class Opening:
             with store:
                 engine.run(self.upgrade)
         return store, Recovery(set_aside, recomputed, unanswered, kept, sorted(unstarted), [], bool(self.upgrade))
+
+    def _refuse_lost_units(self, engine: Engine) -> None:
+        """A registration that did not stop the log's own machine fails now only for want of the same strategy."""
+        if self.history is None or not self._earlier or "registration" in str(self._earlier.get("defect")):
+            return
+        for fault in engine.faults:
+            if fault.failure and fault.failure["dropped"] == "registration":
+                cause = f"at offset {fault.offset}, {fault.failure['reason']}"
+                raise Defect(f"{cause}. Pass the strategies= that the log was made with") from fault.__cause__
 
     def _lock(self, flags: int) -> bool:
         """Become the one writer, and say whether the log holds anything."""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import chain, count
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from ..errors import LogFormatError
 from ..io.files import open_like, replacing, sync_file, sync_folder, write_all
 from ..io.segments import draft_path, plain_path, remove_segment
 from ..io.writing import PART_BYTES
@@ -21,6 +23,36 @@ if TYPE_CHECKING:
     from .files import Files
     from .segment import Segment
     from .stored import StoredLog
+
+SECTOR_BYTES = 512
+
+
+def load_surviving(stored: StoredLog, sidecar: dict[str, Any], start: int | None = None) -> Log:
+    """The log, up to any lines that a power cut kept from the disk while later ones reached it."""
+    try:
+        return stored.load(start, scratch=stored.files.folder)
+    except LogFormatError as error:
+        last, synced = stored.segment(stored.starts[-1]), sidecar.get("tuples")
+        stop = last.start + error.line - 1
+        was_open = sidecar.get("status") == "running" and type(synced) is int and synced <= stop
+        if not (was_open and error.file == last.path and last.is_plain and _was_never_synced(last, last.find(stop))):
+            raise
+    return stored.load(start, stop, scratch=stored.files.folder)
+
+
+def _was_never_synced(segment: Segment, position: int) -> bool:
+    """Sectors that were never written read as zeros. But a call that was made after them shows a sync, so damage."""
+    zeros = re.search(rb"\0+", segment.line_at(position, position, segment.size).text)
+    if zeros is None or (position + zeros.end()) % SECTOR_BYTES:
+        return False
+    asked = set()
+    for block in _bytes_of(segment, position, segment.size):
+        for is_request, uid in re.findall(rb'(service\.request)?","data":\{"bindId":"[^"]*","uid":"([^"]*)"', block):
+            if is_request:
+                asked.add(uid)
+            elif uid in asked:
+                return False
+    return True
 
 
 def whole_length(files: Files, log: Log) -> int:

@@ -4,6 +4,9 @@ import gzip
 import json
 import os
 import shutil
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -284,6 +287,46 @@ def test_a_log_that_ends_before_its_fault_gains_it_and_resumes(nest, path):
     with nest.Machine.resume(path, echo(nest)) as resumed:
         assert (resumed.log, [fault.key for fault in resumed.recovery.faults]) == (machine.log, ["k"])
         assert len(resumed.settle([said()])) == 3
+
+
+@pytest.mark.parametrize("segments", [False, True])
+def test_what_a_power_cut_left_unwritten_is_set_aside_and_other_damage_is_not(nest, path, segments):
+    def damaged(facts, filler=b"\0" * 512, *, is_closed=False):
+        """A log of which a sector, just after the first 100 tuples, is not what was written."""
+        log = Path(tempfile.mkdtemp(dir=path.parent), "log")
+        with nest.Machine(jobs(nest), store=log, segments=segments) as machine:
+            machine.feed(fact("other") for _ in range(98))
+        start = machine.log.wire_size // 512 * 512 + 1024
+        machine = nest.Machine.resume(log, jobs(nest), controllers=host(nest))
+        machine.feed(facts)
+        if is_closed:
+            machine.close()
+        lines = machine.log.to_jsonl()
+        with open(next(log.glob("*.jsonl")) if segments else log, "r+b") as file:
+            os.pwrite(file.fileno(), filler, start)
+        return log, lines[: lines.rindex(b"\n", 0, start) + 1], len(lines)
+
+    others = [fact("other", {"n": number}) for number in range(100)]
+    log, kept, size = damaged(others)
+    with nest.Machine.resume(log, jobs(nest)) as machine:
+        assert machine.log.to_jsonl() == kept
+        assert os.path.getsize(machine.recovery.set_aside) == size - len(kept)
+    assert nest.read_log(log).to_jsonl() == kept
+    for log, _, _ in (damaged(others, is_closed=True), damaged(others, b"\0" * 9), damaged([*others, job(1)])):
+        with pytest.raises(nest.LogFormatError):
+            nest.Machine.resume(log, jobs(nest))
+
+
+def test_a_forgotten_strategy_is_refused_before_its_knot_was_ever_ready(nest, path):
+    clew = SimpleNamespace(matches=lambda fact: True, wind=lambda fact: None, test=lambda: False)
+    strategies = {"never": lambda knot_id, config: clew}
+    record = {"kind": "sys.knot.defined", "key": None, "payload": {"id": "k", "strategy": "never", "config": {}}}
+    with nest.Machine(store=path, strategies=strategies) as machine:
+        machine.settle([record, said()])
+    with pytest.raises(nest.Defect, match=r"unknown strategy 'never'\. Pass the strategies="):
+        nest.Machine.resume(path)
+    with nest.Machine.resume(path, strategies=strategies) as machine:
+        assert len(machine.log) == 2
 
 
 def test_processors_are_replayed(nest, path):
