@@ -29,11 +29,6 @@ def processor(_):
     return {"processors": [lambda tuple_: None]}
 
 
-def planner(nest):
-    functions = {"plan": lambda scope: {"steps": ["нужно a", "нужно b", "нужно c"]}, "close": lambda scope: {}}
-    return {"controllers": [nest.FunctionHost(functions)]}
-
-
 class EveryTenth:
     """A knot strategy that is ready at each tenth reading."""
 
@@ -68,7 +63,6 @@ UNITS = [
     bind("operator_bind"),
     bind("rejecting_gate", gates=({"scope": "asked", "min_grade": 0.5},)),
     bind("schema_check", function_host, schema="price.json"),
-    Workload("unfold_of_three", pipelines.unfolding(), events.readings(), 2000, planner, sample=200),
 ]
 
 

@@ -83,7 +83,16 @@ static inline uint64_t fold_multiply(uint64_t a, uint64_t b) {
 #define store_release(at, value) __atomic_store_n(at, value, __ATOMIC_RELEASE)
 #define add_atomically(at, value) __atomic_add_fetch(at, value, __ATOMIC_RELAXED)
 
-static inline char *put_unsigned(char *out, uint64_t n) { return std::to_chars(out, out + 20, n).ptr; }
+// Up to eight digits are split in halves within one word, with no branch on how many. That spills up to seven bytes.
+static inline char *put_unsigned(char *out, uint64_t n) {
+    if (n >= 100000000) return std::to_chars(out, out + 20, n).ptr;
+    uint64_t fours = n / 10000 | n % 10000 << 32, high = fours * 10486 >> 20 & 0x7F0000007F;
+    uint64_t pairs = high | (fours - 100 * high) << 16, tens = pairs * 103 >> 10 & 0x000F000F000F000F;
+    uint64_t digits = tens | (pairs - 10 * tens) << 8;
+    unsigned zeros = __builtin_ctzll(digits | 1ULL << 56) / 8;
+    digits = (digits | 0x3030303030303030) >> 8 * zeros;
+    return (char *)memcpy(out, &digits, 8) + 8 - zeros;
+}
 static inline char *put_shortest(char *out, double x, bool plain) {
     return std::to_chars(out, out + 31, x, plain ? std::chars_format::fixed : std::chars_format::scientific).ptr;
 }

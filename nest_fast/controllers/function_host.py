@@ -46,11 +46,19 @@ def _first_line(request: Any) -> bytes:
     return b'%b,"payload":%b,"offset":%d}' % (head, payload, first["offset"])
 
 
-class _Service(NamedTuple):
-    function: Callable[..., Any]
-    wants_intention: bool
-    is_async: bool
-    policy: Policy
+class _Service:
+    __slots__ = ("function", "is_async", "is_guarded", "policy", "wants_intention")
+
+    def __init__(self, instruction: object, function: object) -> None:
+        if not isinstance(instruction, str):
+            raise TypeError(f"an instruction is a string, not {instruction!r}")
+        if not callable(function):
+            raise TypeError(f"the function for {instruction!r} is not callable: it is a {type(function).__name__}")
+        self.function: Callable[..., Any] = function
+        self.wants_intention = _wants_intention(instruction, function)
+        self.is_async = is_async(function)
+        self.policy = policy_of(function)
+        self.is_guarded = bool(self.policy.retries or self.policy.timeout)
 
 
 class FunctionHost:
@@ -66,7 +74,7 @@ class FunctionHost:
     def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
         if not isinstance(functions, Mapping):
             raise TypeError(f"FunctionHost takes a mapping of instructions to functions, not {functions!r}")
-        self._services = {instruction: _service(instruction, function) for instruction, function in functions.items()}
+        self._services = {instruction: _Service(instruction, function) for instruction, function in functions.items()}
         self.instructions = frozenset(self._services)
         self.needs_log_identity = any(service.wants_intention for service in self._services.values())
 
@@ -82,13 +90,13 @@ class FunctionHost:
 
     def discharge(self, intention: WaveTuple) -> list[Emission] | Awaitable[list[Emission]]:
         request: Any = intention.data
-        function, wants_intention, is_async, policy = self._services[request["instruction"]]
-        scope = request["scope"]
-        if wants_intention:
+        service, scope = self._services[request["instruction"]], request["scope"]
+        function = service.function
+        if service.wants_intention:
             function = partial(function, intention=_told(intention))
-        if policy.retries or policy.timeout:
-            return _attempt(intention, lambda: function(scope.to_dict()), is_async, policy)
-        if is_async:
+        if service.is_guarded:
+            return _attempt(intention, partial(_call_on_a_copy, function, scope), service.is_async, service.policy)
+        if service.is_async:
             return _answer_later(intention, function, scope.to_dict())
         try:
             result = function(scope.to_dict())
@@ -104,14 +112,6 @@ class FunctionHost:
 
     def __repr__(self) -> str:
         return f"FunctionHost({sorted(self.instructions)})"
-
-
-def _service(instruction: object, function: object) -> _Service:
-    if not isinstance(instruction, str):
-        raise TypeError(f"an instruction is a string, not {instruction!r}")
-    if not callable(function):
-        raise TypeError(f"the function for {instruction!r} is not callable: it is a {type(function).__name__}")
-    return _Service(function, _wants_intention(instruction, function), is_async(function), policy_of(function))
 
 
 def _wants_intention(instruction: str, function: Callable[..., Any]) -> bool:
@@ -150,6 +150,10 @@ def _attempt(
     if is_async or isinstance(result, Awaitable):
         return _answer_later(intention, attempts.run_async, result)
     return publish(intention, result)
+
+
+def _call_on_a_copy(function: Callable[..., Any], scope: Any) -> Any:
+    return function(scope.to_dict())
 
 
 def _itself(awaitable: object) -> object:

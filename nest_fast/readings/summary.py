@@ -321,7 +321,7 @@ def mention_of(fact: WaveTuple) -> Mention:
     get = (fact.payload if data is None else data).get  # `text_member` would double the time of a list
     unit, uid = None if fact_type == SERVICE_REQUEST else get("knotId"), get("uid")
     unit, reason = unit if type(unit) is str else get("bindId"), None if fact_type in INTENTION_TYPES else get("reason")
-    return Mention(
+    fields = (
         fact.offset,
         fact.key,
         fact_type,
@@ -329,6 +329,7 @@ def mention_of(fact: WaveTuple) -> Mention:
         uid if type(uid) is str else None,
         shorten(reason) if type(reason) is str else None,
     )
+    return tuple.__new__(Mention, fields)  # its own constructor is Python code, and a list has thousands
 
 
 def _tally(log: Log, key: str | EllipsisType | None, pairs: bool = False) -> _Tally:

@@ -41,7 +41,9 @@ cdef class Turn:
 
     cdef inline void focus(self, size_t offset, Cause cause) noexcept nogil:
         cdef const Row* row = self.tape.row(offset)
-        self.offset, self.row, self.body, self.cause = offset, row, body_of(row), cause
+        self.offset, self.row, self.body, self.cause = offset, row, row.value, cause
+        if row.tag & WHOLE:
+            self.body = body_of(row)
 
     cdef inline void descend(self, const Cause* cause) noexcept nogil:
         """The tuple in hand is no seed."""
@@ -113,13 +115,15 @@ cdef class Turn:
 
     cdef inline int emit(self, Unit unit, int kind, uint32_t name, Value body, Cause cause) except -1 nogil:
         """Add to the batch, on the key of the tuple in hand. Returns False, after a fault, if it is past a limit."""
-        cdef Row row = make_row(kind, name, self.row.key, body)
-        if body.depth >= MAX_DEPTH or not self.is_small_enough(&row):
+        self.batch.emplace_back()  # in place, since a copy of what was just written field by field stalls the processor
+        cdef Derived* derived = &self.batch.back()
+        derived.row, derived.cause = make_row(kind, name, self.row.key, body), cause
+        if body.depth >= MAX_DEPTH or not self.is_small_enough(&derived.row):
+            self.batch.pop_back()
             self.refuse(unit, body.depth >= MAX_DEPTH, cause.seed)
             return False
         if self.deadlines is not None and kind == FACT and is_intention_type(self.names.text(name)):
-            stamp(self.arena, &row, self.deadlines.time_on(row.key))  # for its answer, also after a resume
-        self.batch.push_back(Derived(row, cause))
+            stamp(self.arena, &derived.row, self.deadlines.time_on(self.row.key))  # for its answer, also after a resume
         return True
 
     cdef inline bint is_small_enough(self, const Row* row) noexcept nogil:

@@ -189,7 +189,11 @@ cdef Value member_of(const Value* record, const Text* wanted) noexcept nogil:
     cdef size_t position = 0
     cdef Text name
     cdef Value value
-    if first_byte(record) == c'{':
+    if record.form == OBJECT:
+        for position in range(record.count):
+            if same_text((<const Member*>record.at)[position].name, wanted):
+                return (<const Member*>record.at)[position].value
+    elif first_byte(record) == c'{':
         while next_member(record, &position, &name, &value):
             if same_text(&name, wanted):
                 return value
