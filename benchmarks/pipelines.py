@@ -83,3 +83,13 @@ def unfolding() -> Document:
         },
     }
     return service(instruction="plan", schema="plan.json", emit={"unfold": template})
+
+
+def two_steps() -> Document:
+    """An order is given to the function `charge`, and its result to `ship`."""
+    knots = [knot("placed", {"value": "order"}, field="value"), knot("charged", {"value": "charge.done"}, field="result")]
+    binds = [
+        {**operator(on, instruction=step, emit={"writes": f"{step}.done"}), "id": step}
+        for on, step in [("placed", "charge"), ("charged", "ship")]
+    ]
+    return pipeline(["order"], knots, binds)

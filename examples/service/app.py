@@ -1,87 +1,131 @@
-"""A checkout service on one stored machine, which carries on its log when it is restarted."""
+"""A fulfilment service on one stored machine. It carries on its log when it is restarted or deployed anew."""
 
-import json
 import os
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import FastAPI, Header, HTTPException, Query, Request
+import provider
+from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi import Path as InPath
-from fastapi.responses import StreamingResponse
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, Gauge, Histogram, generate_latest
+from pydantic import BaseModel, Field
 
 import nest_fast as nest
 
 PIPELINE = nest.load_pipeline(Path(__file__).with_name("pipeline.yaml"))
-LOG = Path(os.environ.get("CHECKOUT_LOG", "checkout.jsonl"))
-MOST_BODY_BYTES = 64 << 10
-MOST_WAIT_SECONDS = 30
+LOG = os.environ.get("FULFILMENT_LOG", "fulfilment.jsonl")
 
 Order = Annotated[str, InPath(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+Text = Annotated[str, Field(min_length=1, max_length=200)]
+Scope = dict[str, Any]
 
 
-def charge(scope: dict[str, Any], intention: nest.Intention) -> dict[str, Any]:
-    """Stands in for a payment provider. It blocks, so the session runs it on a thread."""
-    cents, card = scope["order"]["cents"], scope["order"]["card"]
-    if type(cents) is not int or cents <= 0:
-        raise nest.ServiceError("the total must be a whole number of cents, above zero")
-    if card == "declined":
-        raise nest.ServiceError("the card was declined")
-    time.sleep(2 if card == "slow" else 0.01)
-    return {"cents": cents, "receipt": intention.idempotency_key}
+# The steps. `retries` declares each safe to repeat, which its idempotency key makes true.
+
+
+@nest.hosted(retries=5, timeout=10)
+def authorise(scope: Scope, intention: nest.Intention) -> Scope:
+    """A hold moves no money, and lapses if the order is cancelled."""
+    try:
+        return {"hold": provider.call("authorise", intention.key, intention.idempotency_key, scope["order"]["card"])}
+    except provider.Declined as refusal:
+        raise nest.ServiceError(str(refusal)) from None
+
+
+@nest.hosted(retries=5, timeout=10)
+def capture(scope: Scope, intention: nest.Intention) -> Scope:
+    return {"receipt": provider.call("capture", intention.key, intention.idempotency_key)}
+
+
+@nest.hosted(retries=5, timeout=10)
+def ship(scope: Scope, intention: nest.Intention) -> Scope:
+    return {"parcel": provider.call("ship", intention.key, intention.idempotency_key)}
+
+
+STEPS = nest.FunctionHost({"authorise": authorise, "capture": capture, "ship": ship})
+STEP_SECONDS = Histogram("fulfilment_step_seconds", "Calls to providers", ["instruction", "ending"])
+SESSION = Gauge("fulfilment_session", "What Session.stats() gives", ["stat", "instruction"])
+
+
+def observe(step: nest.Discharged) -> None:
+    STEP_SECONDS.labels(step.instruction, step.ending).observe(step.seconds)
 
 
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-    LOG.touch()  # an empty log resumes, so the first start is like any other
-    with nest.Machine.resume(LOG, PIPELINE, controllers=[nest.FunctionHost({"charge": charge})]) as machine:
-        # A charge that a crash left unanswered may have gone through. Sending it again is safe only
-        # if the provider gets the same idempotency key, which a log copied without its sidecar has lost.
-        same_keys = machine.recovery is not None and machine.recovery.identity_kept
-        async with nest.Session(machine, unanswered="discharge" if same_keys else "fail") as app.state.session:
+    # A new deployment waits for the old one to let go of the log, and then commits its own pipeline to it.
+    with nest.Machine(PIPELINE, controllers=[STEPS], store=LOG, resume=True, wait=60) as machine:
+        async with nest.Session(machine, on_discharge=observe) as app.state.session:
             yield
 
 
-app = FastAPI(title="Checkout", lifespan=lifespan)
+app = FastAPI(title="Fulfilment", lifespan=lifespan)
 
 
-@app.post("/orders/{order}")
-async def submit(order: Order, request: Request) -> dict[str, Any]:
-    """Take a JSON object of declared inputs, and answer once the order rests and is on disk."""
-    session: nest.Session = app.state.session
+class Placed(BaseModel):
+    cents: Annotated[int, Field(gt=0, lt=10**12, strict=True)]
+
+
+class Card(BaseModel):
+    id: Text  # of the webhook, which is the same when it is sent again
+    token: Text
+
+
+class Approval(BaseModel):
+    by: Text
+
+
+@app.post("/orders/{order}", status_code=202)
+async def place(order: Order, placed: Placed) -> Scope:
+    return await _take(order, order={"id": order, "cents": placed.cents})
+
+
+@app.post("/orders/{order}/card", status_code=202)
+async def give_card(order: Order, card: Card) -> Scope:
+    return await _take(order, card=card)
+
+
+@app.post("/orders/{order}/approval", status_code=202)
+async def approve(order: Order, approval: Approval) -> Scope:
+    return await _take(order, approval=approval)
+
+
+@app.get("/orders/{order}")
+async def status(order: Order) -> Scope:
+    return (await _session().status(order)).to_dict()
+
+
+@app.post("/orders/{order}/retry", status_code=202)
+async def retry(order: Order) -> Scope:
+    return (await _session().retry(order, wait="committed")).to_dict()
+
+
+@app.get("/metrics")
+async def metrics() -> Response:
+    for stat, value in _session().stats().items():
+        for instruction, number in value.items() if isinstance(value, dict) else [("", value)]:
+            SESSION.labels(stat, instruction).set(number)
+    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+
+@app.exception_handler(RequestValidationError)
+async def refuse(request: Request, error: RequestValidationError) -> Response:
+    """The default would quote the input, which may hold a card's token."""
+    return JSONResponse([{"at": each["loc"], "cause": each["msg"]} for each in error.errors()], 422)
+
+
+async def _take(key: str, /, **values: object) -> Scope:
+    """Answer as soon as the webhook is on disk. Its sender will repeat one that is not acknowledged."""
     try:
-        outcome = await session.submit(await _json_of(request), key=f"order-{order}", timeout=MOST_WAIT_SECONDS)
-    except nest.EmissionError as error:
-        raise HTTPException(422, error.cause) from None
+        return (await _session().submit(values, key=key, wait="committed", timeout=10)).to_dict()
     except nest.SubmitTimeout as error:
-        raise HTTPException(504 if error.committed else 503, str(error)) from None
-    return {
-        "tuples": [each.to_dict() for each in outcome],
-        "lacks": [slot for clew in outcome.waiting for slot in clew.lacks],
-        "repeated": bool(outcome.absorbed),
-    }
+        raise HTTPException(503, str(error)) from None
 
 
-@app.get("/events")
-async def events(
-    offset: Annotated[int, Query(ge=0)] = 0, last_event_id: Annotated[int | None, Header(ge=0)] = None
-) -> StreamingResponse:
-    """The log as server-sent events. An event's id is its offset, so a client that reconnects misses nothing."""
+def _session() -> nest.Session:
     session: nest.Session = app.state.session
-    tuples = session.follow(offset if last_event_id is None else last_event_id + 1)
-    lines = (b"id: %d\nevent: tuple\ndata: %b\n\n" % (each.offset, each.to_json()) async for each in tuples)
-    return StreamingResponse(lines, media_type="text/event-stream", headers={"Cache-Control": "no-store"})
-
-
-async def _json_of(request: Request) -> Any:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MOST_BODY_BYTES:
-            raise HTTPException(413, f"the body is larger than {MOST_BODY_BYTES} bytes")
-    try:
-        return json.loads(body)
-    except (ValueError, RecursionError) as error:
-        raise HTTPException(400, f"the body is not JSON: {error}") from None
+    return session
