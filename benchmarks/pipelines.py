@@ -87,7 +87,10 @@ def unfolding() -> Document:
 
 def two_steps() -> Document:
     """An order is given to the function `charge`, and its result to `ship`."""
-    knots = [knot("placed", {"value": "order"}, field="value"), knot("charged", {"value": "charge.done"}, field="result")]
+    knots = [
+        knot("placed", {"value": "order"}, field="value"),
+        knot("charged", {"value": "charge.done"}, field="result"),
+    ]
     binds = [
         {**operator(on, instruction=step, emit={"writes": f"{step}.done"}), "id": step}
         for on, step in [("placed", "charge"), ("charged", "ship")]

@@ -166,7 +166,9 @@ def test_durable_workflow(bench, new_file, callers, target):
     for way, work, steps, at_least in ways:
         machine = lambda steps=steps: two_steps(new_file(), *steps)  # noqa: E731
         ours, log = bench.time(f"nest_fast{way}", work, len(orders), "workflow", given=machine)
-        assert sorted(each.data["result"]["paid"] for each in log.select(fact_type="ship.done")) == [*range(len(orders))]
+        assert sorted(each.data["result"]["paid"] for each in log.select(fact_type="ship.done")) == [
+            *range(len(orders))
+        ]
         bench.speed(f"durable two-step workflow, {counted(callers, 'caller')}{way}", ours, theirs, at_least=at_least)
 
 

@@ -123,6 +123,7 @@ class CoreBound:
         segments: bool = False,
         segment_bytes: int | None = None,
         unanswered: Unanswered | None = None,
+        retry_failed: bool = False,
         until: int | datetime | Literal["end"] | None = None,
         loop_limit: int = DEFAULT_LOOP_LIMIT,
         progress: Progress | None = None,
@@ -159,6 +160,7 @@ class CoreBound:
             results=sorted({results} if isinstance(results, str) else set(results)),
             results_new=results_new,
             unanswered=unanswered,
+            retry_failed=retry_failed,
             until="end" if until == "end" else None if until is None else milliseconds(until),
         )
         sources = pipeline.formatted(facts, **fields)

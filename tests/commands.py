@@ -54,6 +54,9 @@ def work(scope):
             os.kill(os.getpid(), signal.SIGKILL)
         if mishap == "exit":
             raise SystemExit(0)
+        if mishap == "refuse":
+            from nest_fast import ServiceError
+            raise ServiceError("not today")
         if mishap == "hang":
             time.sleep(600)
         raise ValueError("a bug")

@@ -58,7 +58,7 @@ def observe(step: nest.Discharged) -> None:
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     # A new deployment waits for the old one to let go of the log, and then commits its own pipeline to it.
-    with nest.Machine(PIPELINE, controllers=[STEPS], store=LOG, resume=True, wait=60) as machine:
+    with nest.Machine(PIPELINE, controllers=[STEPS], store=LOG, resume=True, wait=60, upgrade=True) as machine:
         async with nest.Session(machine, on_discharge=observe) as app.state.session:
             yield
 
@@ -106,7 +106,8 @@ async def retry(order: Order) -> Scope:
 
 @app.get("/metrics")
 async def metrics() -> Response:
-    for stat, value in _session().stats().items():
+    stats: Scope = dict(_session().stats())
+    for stat, value in stats.items():
         for instruction, number in value.items() if isinstance(value, dict) else [("", value)]:
             SESSION.labels(stat, instruction).set(number)
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

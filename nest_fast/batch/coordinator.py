@@ -196,7 +196,7 @@ class _Call:
     def _is_done(self, shard: int, note: Note, round_: int) -> bool:
         """A shard with unanswered intentions is opened again, unless they are all to be kept.
 
-        So is one with a deadline to pass, or to count as overdue.
+        So is one with a deadline to pass or to count as overdue, and one that may have something to retry.
         """
         job, report = self._job, note.report
         if report is None or report.failed or not self._folder.is_as_noted(report):
@@ -204,6 +204,8 @@ class _Call:
         if job.segments and not all((self._folder.path / name).is_dir() for name in report.logs):
             return False
         if job.unanswered != "keep" and report.summary.unanswered:
+            return False
+        if job.retry_failed and (report.summary.unanswered or report.summary.failures):
             return False
         times = [time for time in (self._until, self._latest_time) if time is not None]
         due = report.next_deadline is not None and any(report.next_deadline <= time for time in times)

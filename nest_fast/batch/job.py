@@ -29,4 +29,5 @@ class Job(NamedTuple):
     results: list[str]  # fact types to write beside the logs
     results_new: bool  # only those that no earlier batch has delivered
     unanswered: Unanswered | None
+    retry_failed: bool
     until: int | Literal["end"] | None

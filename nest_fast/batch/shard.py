@@ -167,7 +167,6 @@ def _run(
             )
         for piece in pieces:
             report.fed[piece.id] = report.fed.get(piece.id, 0) + receipts.lacking(piece)
-        report.faults.update(
-            {fault.key: str(fault) for fault in receipts.feed(history.facts, job.unanswered, until=order.until)}
-        )
+        faults = receipts.feed(history.facts, job.unanswered, until=order.until, retry=job.retry_failed)
+        report.faults.update({fault.key: str(fault) for fault in faults})
     return machine, receipts.since if job.results_new else 0

@@ -105,6 +105,7 @@ def execute(args: argparse.Namespace) -> int:
                 segments=args.segments,
                 segment_bytes=args.segment_bytes,
                 unanswered=args.unanswered,
+                retry_failed=args.retry_failed,
                 until=options.until_of(args),
                 loop_limit=args.loop_limit,
                 progress=progress,

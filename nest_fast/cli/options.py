@@ -137,6 +137,9 @@ def add_assembly(parser: argparse.ArgumentParser) -> None:
         help="what to do with intentions that a resumed log left unanswered (default: repeat only what is safe to)",
     )
     group.add_argument(
+        "--retry-failed", action="store_true", help="with --resume, try every failed or unanswered intention again"
+    )
+    group.add_argument(
         "--loop-limit",
         metavar="N",
         type=positive,
@@ -160,6 +163,10 @@ def check_shared(args: argparse.Namespace) -> None:
     ):
         if getattr(args, name) and not args.sources:
             error(f"--{name.replace('_', '-')} describes --facts or --source, and neither is given")
+    if args.retry_failed and not args.resume:
+        error("--retry-failed goes with --resume")
+    if args.retry_failed and args.unanswered in ("keep", "fail"):
+        error(f"--retry-failed discharges what is unanswered, so it cannot go with --unanswered {args.unanswered}")
     if args.type_field and None not in inputs:
         error("--type-field describes --facts; a row of --source has the type of its input")
     if (args.type_field and not args.key_field) or (args.key_field and not args.type_field and not any(inputs)):

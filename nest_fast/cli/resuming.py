@@ -69,7 +69,7 @@ class Intake:
         absent = self._known.pieces() - receipts.whole - {piece.id for piece in pieces}
         say_unfinished_sources(self._known.names(absent))
         self._receipts = receipts
-        return receipts.feed(self._given.facts, self._args.unanswered, progress, until)
+        return receipts.feed(self._given.facts, self._args.unanswered, progress, until, self._args.retry_failed)
 
     def new_results(self, log: Log, path: str) -> LogView:
         """With way made for them in `path`."""

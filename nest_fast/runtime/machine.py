@@ -282,7 +282,7 @@ class Machine:
         def work(_: object) -> LogView:
             self.engine.run(())  # what an interrupted call left may change what there is to try
             self.engine.run(leftovers.prepare_retry(membrane, key if key is ... else checked_key(key)))
-            self._discharge(membrane, FEED_IN_FLIGHT)
+            self._feed(lambda: self.engine.stage(()), None, "")  # which keeps each key's answers in order
             return self.log[start:]
 
         return self._call(work, ())
@@ -413,9 +413,9 @@ class Machine:
         self._discharge(membrane)
         return log[start:]
 
-    def _discharge(self, membrane: Membrane, default_bound: int = sys.maxsize) -> None:
+    def _discharge(self, membrane: Membrane) -> None:
         if launch := membrane.settle():
-            self._settle_privately(membrane, self.max_in_flight or default_bound, launch, None)
+            self._settle_privately(membrane, self.max_in_flight or sys.maxsize, launch, None)
 
     def _runs(self, seeds: Iterable[Emission]) -> Iterator[None]:
         """Run the seeds, pausing wherever the caller is to settle: with deadlines, before and after each expiry."""

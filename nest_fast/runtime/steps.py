@@ -34,13 +34,15 @@ def feed_in_order(
     progress: FeedProgress | None = None,
     begin: Callable[[], None] = lambda: None,
     until: int | None = None,
+    retry: bool = False,
 ) -> list[Defect]:
-    """Settle what the log left open, call `begin`, settle the values, feed the facts in time order, and advance.
+    """Settle or `retry` what the log left open, call `begin`, settle the values, feed the facts by time, and advance.
 
     Returns the faults on single keys, which stop nothing unless they are very many.
     """
     steps: list[Callable[[], object]] = [
         *([partial(machine.decide, unanswered)] if unanswered else []),
+        *([machine.retry] if retry else []),
         partial(machine.feed, ()),  # which takes each key's answers in order, as the unbroken run would have
         begin,
         partial(machine.settle, values),

@@ -112,16 +112,17 @@ class Receipts:
         unanswered: Unanswered | None,
         progress: FeedProgress | None = None,
         until: int | None = None,
+        retry: bool = False,
     ) -> list[Defect]:
         """As `feed_in_order`, for what `compare` found lacking, and with the record written first."""
         values = self._values.emissions if self._values and self._values.id in self._masks else []
         if self._values and (mask := self._masks.get(self._values.id)) is not None:
             values = [value for value, lacks in zip(values, mask, strict=True) if lacks]
-        if unanswered is not None or until is not None or not self._machine.settled:
+        if unanswered is not None or until is not None or retry or not self._machine.settled:
             self._journal.write()
         try:
             faults = feed_in_order(
-                self._machine, values, self._lacking_facts(facts), unanswered, progress, self._begin, until
+                self._machine, values, self._lacking_facts(facts), unanswered, progress, self._begin, until, retry
             )
         except Defect:
             if (begin := self._open_feed()) and not self._store_failed():

@@ -18,7 +18,6 @@ import nest_fast as nest
 from tests.commands import ENVIRONMENT, EXAMPLES, wait_until
 
 
-
 @pytest.fixture
 def folder(tmp_path):
     return shutil.copytree(EXAMPLES / "service", tmp_path / "service")
@@ -102,13 +101,19 @@ def test_under_load_a_kill_and_a_deployment(folder):
 
     with service(folder) as (old, client):
         send(client, *unsent[::2])
+        edit(folder, "\ncloses:", "  - { id: receipt, on: paid, action: emit, writes: receipt.due }\ncloses:")
+        edit(folder, "cents < 50000", "cents < 95000")
         with service(folder) as (_, client):
             old.terminate()
             send(client, *unsent[1::2])
             assert [each["unit"] for each in client.get("/orders/second").json()["failed"]] == ["authorise"]
             assert client.get("/orders/large").json()["deadline"]
-            send(client, card("second"), approved("large"))
-            finish(client, orders := [*orders, "second", "large"])
+            send(client, card("second"), placed("new", 90_000), card("new"))
+            finish(client, ["second", "new"])
+            send(client, placed("large", 90_000))  # an open order keeps the rule that it began under
+            assert [each["unit"] for each in client.get("/orders/large").json()["waiting"]] == ["secured"]
+            send(client, approved("large"))
+            finish(client, orders := [*orders, "second", "large", "new"])
             send(client, *webhooks[:20])
             metrics = client.get("/metrics").text
     assert 'fulfilment_session{instruction="",stat="open_keys"} 0.0' in metrics
@@ -117,6 +122,7 @@ def test_under_load_a_kill_and_a_deployment(folder):
     log, once = nest.read_log(folder / "fulfilment.jsonl"), Counter(orders)
     assert [books(folder, action) for action in ("authorise", "capture", "ship")] == [once] * 3
     assert keys_with(log, "order.paid") == keys_with(log, "order.shipped") == once
+    assert Counter(["second", "large", "new"]) <= keys_with(log, "receipt.due") <= once
     assert not nest.verify(log) and not nest.summarize(log).unfinished
 
 
