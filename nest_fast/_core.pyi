@@ -12,6 +12,7 @@ from .protocol import WaveTuple as WaveTuple
 
 _core: Core
 Engine = _core.Engine
+KeyTable = _core.KeyTable
 Loader = _core.Loader
 Programme = _core.Programme
 

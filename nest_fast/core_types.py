@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -112,6 +112,10 @@ class Counters(NamedTuple):
     @property
     def failures(self) -> int:
         return sum(count for fact_type, count in self.types.items() if fact_type.endswith(".failed"))
+
+
+# One run of a table of keys: its bytes, the power of two of its buckets, and the salt of their checksums.
+Run: TypeAlias = "tuple[bytes | memoryview, int, int]"
 
 
 class Correlation(NamedTuple):

@@ -19,6 +19,7 @@ from .core_types import (
     LineFormat,
     OpenGroup,
     RuleCounts,
+    Run,
     Survey,
     WoundFact,
 )
@@ -259,7 +260,7 @@ class Processor(Protocol):
 
 
 class KnotExecutor(Protocol):
-    """One clew of a strategy written in Python (Volume 05 §1)."""
+    """One clew of a strategy written in Python (Volume 05 §1). It may also have `save()` and `restore(state)`."""
 
     def matches(self, fact: WaveTuple, /) -> bool: ...
     def wind(self, fact: WaveTuple, /) -> Iterable[Emission] | None: ...
@@ -309,6 +310,19 @@ class Seeds(Protocol):
     def remaining(self) -> int: ...
 
 
+class KeyTable(Protocol):
+    """The states of the keys at rest, in runs that never change."""
+
+    def buckets(
+        self, bits: int, salt: int, first: int, stop: int, position: int, is_whole: bool
+    ) -> tuple[bytes, bytes, int]:
+        """Some buckets of one run that stands for all these: their directory, their entries, and how many those are.
+
+        `position` counts the bytes of the entries before them. `is_whole` says that there is no older run to overrule.
+        Damage raises BadCheckpoint. It is safe beside an engine that uses another table of the same runs.
+        """
+
+
 class Engine(Protocol):
     """The propagation loop, the topology and the membrane's cursor over one log.
 
@@ -338,6 +352,10 @@ class Engine(Protocol):
     @property
     def has_deadlines(self) -> bool:
         """A knot with `expire` has been registered, so keys keep their time and inputs need one."""
+
+    @property
+    def can_checkpoint(self) -> bool:
+        """It has not stopped, and every strategy in Python has `save` and `restore`. Processors are the caller's."""
 
     def run(self, seeds: Iterable[Emission], at: int | None = None) -> LogView:
         """Append all the seeds or none, propagate to quiescence, and return what was committed.
@@ -408,8 +426,21 @@ class Engine(Protocol):
     def rule_counts(self) -> RuleCounts:
         """What its rules have met since it was made or resumed."""
 
+    def checkpoint(self) -> tuple[bytes, bytes]:
+        """The open state, and as a loose run the entries that the table of keys lacks since the last checkpoint.
+
+        It takes time for what is open and for the tuples since then. The engine must be quiescent.
+        """
+
+    def roll(self, checkpoint: bytes, table: KeyTable | None) -> None:
+        """Go on with a fresh `log`, and in memory only what is open, from the checkpoint that has just been taken.
+
+        No claim may be pending. Those handed out stay good, as do `Seeds`, but a `Feed` does not.
+        """
+
 
 AnyProgramme = Programme  # inside Core, the name is that of a method
+AnyKeyTable = KeyTable
 
 
 class Core(Protocol):
@@ -425,6 +456,11 @@ class Core(Protocol):
         """The tuples as lines of emissions."""
 
     def Programme(self, records: Iterable[Emission]) -> AnyProgramme: ...
+    def KeyTable(
+        self, secret: int, runs: Iterable[Run], repair: Callable[[], Iterable[Run]] | None = None
+    ) -> AnyKeyTable:
+        """The newest run comes first. `secret` seeds the hash of keys. An engine that meets damage calls `repair`."""
+
     def Loader(
         self,
         line_format: LineFormat,
@@ -449,9 +485,14 @@ class Core(Protocol):
         loop_limit: int = ...,
         scratch: str | None = None,
         history: Log | None = None,
+        checkpoint: bytes | None = None,
+        table: AnyKeyTable | None = None,
     ) -> Engine:
         """Commit and propagate the programme; or, given a freshly loaded `history`, carry it on.
 
         A history is replayed with nothing claimed, each derived tuple is checked against it, and
         those that it lacks at its end are committed. Only they can be claimed.
+
+        With a `checkpoint`, the history starts where that was taken, and `table` has the keys then at rest. The log
+        still has the registrations and open intentions from before, by offset. Unsound bytes raise BadCheckpoint.
         """

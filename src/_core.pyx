@@ -9,6 +9,7 @@ cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
 from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear, PyErr_ExceptionMatches, PyErr_Occurred
+from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.object cimport PyObject, PyTypeObject, newfunc
 from cpython.slice cimport PySlice_GetIndicesEx
 from cpython.unicode cimport PyUnicode_DecodeUTF8, PyUnicode_New
@@ -42,7 +43,7 @@ from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
 from nest_fast import core_types, limits
-from nest_fast.rules import comparing, defects, failures
+from nest_fast.rules import checkpoints, comparing, defects, failures
 from nest_fast.rules.answers import miscorrelation, plain_reply
 from nest_fast.rules.conditions import ORDERS, Junction
 from nest_fast.rules.envelope import checked_emission, checked_integration, emissions_of
@@ -105,6 +106,10 @@ include "ingest/written.pxi"
 include "ingest/tables.pxi"
 include "ingest/feed.pxi"
 
+# The bytes of checkpoints
+include "checkpoint/codec.pxi"
+include "checkpoint/table.pxi"
+
 # The machine
 include "engine/matcher.pxi"
 include "engine/conditions.pxi"
@@ -136,6 +141,9 @@ include "engine/status.pxi"
 include "engine/claims.pxi"
 include "engine/history.pxi"
 include "engine/seeds.pxi"
+include "checkpoint/keys.pxi"
+include "checkpoint/resting.pxi"
+include "checkpoint/state.pxi"
 include "engine/cursor.pxi"
 include "engine/engine.pxi"
 

@@ -248,6 +248,47 @@ cdef class OperatorBind(Descriptor):
                 names.push_back(name)
         return 0
 
+    cdef int save_cell(self, Turn turn, Cell* rendezvous, Saver saver) except -1:
+        cdef size_t position, slot
+        saver.number(rendezvous.flags & FIRED != 0)
+        if rendezvous.flags & FIRED:
+            return 0
+        saver.number(rendezvous.since)
+        saver.number(not self.awaits_activation(rendezvous))
+        saver.number(rendezvous.flags & REPEATING != 0)
+        saver.number(rendezvous.touched)
+        for position in range(rendezvous.touched):
+            slot = slot_touched(rendezvous, position, self.plan.slot_count)
+            saver.number(slot)
+            saver.value(slots_of(rendezvous)[slot])
+        saver.number(rendezvous.flags & ATTEMPTING != 0)
+        if rendezvous.flags & ATTEMPTING:
+            saver.value(self.attempt_of(rendezvous).uid)
+            saver.number(self.attempt_of(rendezvous).waiting)
+            saver.number(self.attempt_of(rendezvous).since if self.attempt_of(rendezvous).waiting else 0)
+        return 0
+
+    cdef int restore_cell(self, Turn turn, uint32_t key, Restorer restorer) except -1:
+        cdef int64_t _position, slot
+        if restorer.number(1):
+            self.reopen(turn, key, sizeof(Cell), 0).flags = FIRED
+            return 0
+        cdef Cell* rendezvous = self.reopen(turn, key, self.cell_size, restorer.offset())
+        rendezvous.flags |= ACTIVATED * restorer.number(1)
+        rendezvous.flags |= REPEATING * restorer.number(self.plan.fires != ONCE)
+        for _position in range(restorer.number()):
+            slot = restore_touch(rendezvous, self.plan.slot_count, restorer)
+            slots_of(rendezvous)[slot] = restorer.value()
+            require(slots_of(rendezvous)[slot].form != ABSENT)
+        if not restorer.number(self.plan.fires == UNTIL_SUCCESS):
+            return 0
+        cdef Attempt* attempt = self.attempt_of(rendezvous)
+        rendezvous.flags |= ATTEMPTING
+        attempt.uid = restorer.value()
+        attempt.waiting = restorer.number(UINT32_MAX)
+        attempt.since = restorer.offset()
+        return require(attempt.uid.form == ABSENT or is_string(&attempt.uid))
+
 
 cdef inline bint is_among(const Text* name, vector[const Text*]* names) noexcept nogil:
     return find(names.begin(), names.end(), name) != names.end()

@@ -121,6 +121,11 @@ cdef class Cells:
         held.count += 1
         return cell
 
+    cdef inline Cell* open_again(self, uint32_t key, uint32_t owner, size_t size, size_t offset) except NULL:
+        """As `open`, for a checkpoint, which may say anything."""
+        require(self.find(key, owner) == NULL)
+        return self.open(key, owner, size, offset)
+
     cdef inline void close(self, uint32_t key, Cell* cell) noexcept nogil:
         cdef KeyCells* held = self.of_key(key)
         cdef Cell** link = bucket_of(held, cell.owner)
@@ -212,6 +217,19 @@ cdef inline int snapshot_slots(Arena arena, Cell* cell, const Text** names, size
         filled += members[filled].value.form != ABSENT
     out[0] = object_over(members, filled)
     return 0
+
+
+cdef inline uint16_t slot_touched(Cell* cell, size_t position, size_t slot_count) noexcept nogil:
+    return (<uint16_t*>(slots_of(cell) + slot_count))[position]
+
+
+cdef inline int64_t restore_touch(Cell* cell, size_t slot_count, Restorer restorer) except -1:
+    """Touch the slot that is read next, and return its number."""
+    cdef size_t touched = cell.touched, slot = restorer.number()
+    require(slot < slot_count)
+    touch_slot(cell, slot, slot_count)
+    require(cell.touched > touched)
+    return slot
 
 
 cdef inline Value present_or(const Value* value, const Text* fallback) noexcept nogil:

@@ -9,6 +9,7 @@ cdef class Cursor:
     cdef Turn turn
     cdef Topology topology
     cdef Census census
+    cdef RestingKeys resting  # None before any checkpoint
     cdef History history  # only while one is being replayed
 
     cdef size_t cursor
@@ -43,6 +44,7 @@ cdef class Cursor:
         self.history, self.turn.registrar.is_lenient = None, False
         history.finish()
         forget_counts(self.topology)
+        forget_waves(self.topology)
         for at in range(history.owed.size()):  # what a crash cut off
             self.turn.batch.push_back(history.owed[0][at])
         self.commit_batch()
@@ -113,6 +115,7 @@ cdef class Cursor:
                 if not feed.take_next(row):
                     return True
                 self.steps += 1
+                self.recall_keys()
                 if self.turn.deadlines is not None and not self.put_clock_first(feed, row):
                     continue
                 self.seeds_end = self.cursor + 1
@@ -128,6 +131,9 @@ cdef class Cursor:
         feed.delayed, feed.has_delayed = row[0], True
         return self.turn.deadlines.put_clock(self.turn, row.key, time_of(row), self.turn.guard.limit, row)
 
+    cdef inline int recall_keys(self) except -1 nogil:
+        return 0 if self.resting is None else self.resting.catch_up()
+
     cdef inline int rest(self) except -1 nogil:
         """Between two runs."""
         self.topology.finish_closing()
@@ -137,6 +143,7 @@ cdef class Cursor:
     cdef inline int propagate_one(self) except -1 nogil:
         cdef bint is_seed = self.cursor < self.seeds_end
         if self.next_station == 0:
+            self.recall_keys()
             self.turn.focus(self.cursor, seed_cause(self.cursor))
             if self.census.length == self.cursor:
                 self.census.take(self.turn.row)

@@ -42,6 +42,15 @@ cdef class Descriptor(Unit):
                     more["clewOf"] = decode_name(source)
         return turn.fail_as(self.actor(turn), reason, dropped, None, more)
 
+    cdef int save(self, Saver saver) except -1:
+        saver.number(self.intentions)
+        return saver.number(self.woken)
+
+    cdef int restore(self, Restorer restorer) except -1:
+        self.intentions = restorer.number()
+        self.woken = restorer.number(1)
+        return 0
+
 
 @cython.final
 @cython.internal

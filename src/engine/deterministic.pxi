@@ -65,3 +65,35 @@ cdef class DeterministicKnot(LocalKnot):
 
     cdef int lacks(self, Cell* cell, vector[const Text*]* names) except -1 nogil:
         return find_lacks(self.plan.condition, slots_of(cell), names)
+
+    cdef inline int reducer_of(self, size_t slot) noexcept:
+        cdef const RulePlan* rule = self.plan.rules + slot  # no earlier one can fill it
+        while rule.slot != slot:
+            rule += 1
+        return rule.reducer
+
+    cdef int save_clew(self, Cell* clew, Saver saver) except -1:
+        cdef size_t position, slot
+        saver.number(clew.touched)
+        for position in range(clew.touched):
+            slot = slot_touched(clew, position, self.plan.slot_count)
+            saver.number(slot)
+            if self.reducer_of(slot) == APPEND:
+                saver.chain(slots_of(clew) + slot)
+            else:
+                saver.value(slots_of(clew)[slot])
+        return 0
+
+    cdef int restore_clew(self, Turn turn, Cell* clew, Restorer restorer) except -1:
+        cdef int64_t _position, slot
+        cdef Value value
+        cdef int reducer
+        for _position in range(restorer.number()):
+            slot = restore_touch(clew, self.plan.slot_count, restorer)
+            reducer = self.reducer_of(slot)
+            value = restorer.chain(False) if reducer == APPEND else restorer.value()
+            require(reducer == LATEST or not is_null(&value))
+            require(reducer < COUNT or is_number(&value) or (reducer > SUM and is_string(&value)))
+            value.count = value.form == ABSENT
+            slots_of(clew)[slot] = value
+        return 0

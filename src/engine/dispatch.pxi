@@ -123,6 +123,11 @@ cdef class Routes:
                 route.watches[at] = route.watches.back()
                 route.watches.pop_back()
 
+    cdef void note_seen(self, uint32_t watch) noexcept:
+        cdef vector[uint32_t]* watches = &self.find(self.watches[watch].fact_type).watches
+        self.watches[watch].seen = True
+        watches.erase(find(watches.begin(), watches.end(), watch))
+
     cdef inline vector[uint32_t]* candidates(self, uint32_t fact_type, const Value* data) except? NULL nogil:
         """Unit numbers in order of registration; valid until the next call."""
         cdef Route* route = self.find(fact_type)

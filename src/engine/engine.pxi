@@ -6,12 +6,13 @@ cdef class Engine(Cursor):
 
     cdef readonly Log log
     cdef bint busy
-
+    cdef bint is_saving  # if an error leaves it so, what the table lacks is no longer known
     cdef OpenKeys open_keys  # None until they are first counted
 
     def __cinit__(
         self, Programme programme=None, processors=(), strategies=None, integrator=None, claims=(),
-        loop_limit=limits.DEFAULT_LOOP_LIMIT, scratch=None, Log history=None,
+        loop_limit=limits.DEFAULT_LOOP_LIMIT, scratch=None, Log history=None, bytes checkpoint=None,
+        KeyTable table=None,
     ):
         self.log = new_log(new_tape(scratch), b"") if history is None else history
         self.tape = self.log.tape
@@ -33,6 +34,8 @@ cdef class Engine(Cursor):
         for fact_type in claims:
             self.topology.routes.reach(self.turn.name(keep_text(self.tape.values, fact_type))).claimed = True
             self.has_claims = True
+        if checkpoint is not None:
+            self.resting = restore_state(self.topology, self.census, checkpoint, table)
         if history is not None:
             self.replay()
             self.leave()
@@ -55,6 +58,11 @@ cdef class Engine(Cursor):
     @property
     def has_deadlines(self):
         return self.turn.deadlines is not None
+
+    @property
+    def can_checkpoint(self):
+        knots = python_knots(self.topology)
+        return not self.is_saving and self.stopped is None and all([(<PythonKnot>knot).can_save for knot in knots])
 
     def run(self, seeds, at=None):
         """Append all the seeds or none, propagate to quiescence, and return what was committed."""
@@ -85,11 +93,14 @@ cdef class Engine(Cursor):
 
     def run_part(self, Seeds seeds not None):
         """Run the clock facts that must come next, or else as many of the seeds as may."""
-        if seeds.turn is not self.turn:
+        if seeds.turn.guard is not self.turn.guard:
             raise UsageError("these facts were staged for another machine")
         self.enter()
         try:
             self.finish_interrupted_run()
+            if seeds.turn is not self.turn:
+                seeds.move_to(self.turn)
+                self.recall_keys()
             self.run_seeds(seeds.stage_clocks() or seeds.stage_part())
         finally:
             self.leave()
@@ -151,7 +162,7 @@ cdef class Engine(Cursor):
 
     def answer(self, Claim claim not None, emissions, at=None):
         """As `run`, for the world's answer to a claim."""
-        if claim.tuple.tape is not self.tape:
+        if claim.guard is not self.turn.guard:
             raise UsageError("this claim belongs to another machine")
         cdef size_t count
         self.enter()
@@ -174,13 +185,22 @@ cdef class Engine(Cursor):
             raise defects.already_running()
         self.busy = True
         try:
-            return survey_of(self.topology, key, limit)
+            if self.resting is None:
+                return survey_of(self.topology, key, limit)
+            if key is not ...:
+                self.resting.recall(key)
+                return survey_of(self.topology, key, limit)
+            if limit != 0:
+                self.resting.recall_listed()
+            return with_resting(survey_of(self.topology, key, limit), self.resting)
         finally:
             self.busy = False
 
     def state_of(self, key):
         self.bar()
         try:
+            if self.resting is not None:
+                self.resting.recall(key)
             return state_of_key(self.topology, self.census, key)
         finally:
             self.busy = False
@@ -245,9 +265,13 @@ cdef class Engine(Cursor):
         return declarations_of(self.topology)
 
     def holdings(self):
-        if self.busy:
-            raise defects.already_running()
-        return holdings_of(self.topology)
+        self.bar()
+        try:
+            if self.resting is not None:
+                self.resting.recall_holders()
+            return holdings_of(self.topology)
+        finally:
+            self.busy = False
 
     def rule_counts(self):
         """What its rules have met since it was made or resumed."""
@@ -255,11 +279,44 @@ cdef class Engine(Cursor):
             raise defects.already_running()
         return counts_of(self.topology)
 
+    def checkpoint(self):
+        """The open state, and the entries that the table of keys lacks since the last checkpoint."""
+        self.enter()
+        try:
+            if not (self.quiescent and self.can_checkpoint):
+                raise checkpoints.not_now()
+            self.rest()
+            self.is_saving, self.resting = True, self.resting or new_resting_keys(self.topology)
+            saved = save_state(self.topology, self.census, self.resting)
+            self.is_saving = False
+            return saved
+        finally:
+            self.leave()
+
+    def roll(self, bytes checkpoint not None, KeyTable table):
+        """Go on with a fresh log, and in memory only what is open, from the checkpoint that has just been taken."""
+        cdef Engine fresh
+        self.enter()
+        try:
+            if self.resting is None or self.resting.length != self.tape.length or self.pending:
+                raise checkpoints.not_now()
+            fresh = Engine(
+                strategies=self.turn.registrar.strategies, integrator=self.topology.integrator,
+                history=log_after(self.tape), checkpoint=checkpoint, table=table,
+            )
+            carry_over(self.resting, fresh.topology)
+            self.tape, self.turn, self.topology, self.census = fresh.tape, fresh.turn, fresh.topology, fresh.census
+            self.log, self.resting, self.open_keys = fresh.log, fresh.resting, None
+        finally:
+            self.leave()
+
     cdef Census census_at(self, size_t length):
         """The live one if it may be read, or else a new one."""
         cdef Census census = self.census
         if self.busy or length < census.length:
             census = new_census(self.tape, self.tape.reading_arena())
+            if self.census.at_start is not None:
+                census.begin_as(self.census.at_start)
         census.reach(length)
         return census
 
@@ -318,6 +375,7 @@ cdef class Engine(Cursor):
                 need_times(self.turn, &self.tape.rows, self.tape.length, count, &mark)
         for index in range(0 if time == NO_TIME else count):
             stamp(self.tape.values, self.tape.reach(self.tape.length + index), time)
+        self.recall_keys()
         return count
 
     cdef Feed admitted_feed(self, facts, bint needs_times):

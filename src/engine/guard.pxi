@@ -173,6 +173,17 @@ cdef class LoopGuard:
                 entry = self.accounts.erase(entry)
         self.kept_accounts = self.accounts.size()
 
+    cdef int move_to(self, Tape tape) except -1:
+        """One that numbers names as the last did."""
+        cdef Symbols paths = new_symbols(tape.tables)
+        cdef size_t path
+        for path in range(self.paths.count):
+            text = self.paths.text(path)[0]
+            text.start = <const char*>memcpy(paths.arena.allocate_aligned(text.size), text.start, text.size)
+            paths.intern(text, None)
+        self.tape, self.paths = tape, paths
+        return 0
+
     cdef list stations(self, const Account* account):
         """Those of its latest lap, or all that led to its latest echo."""
         cdef uint32_t path = account.path

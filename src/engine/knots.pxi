@@ -131,6 +131,46 @@ cdef class Knot(Unit):
         turn.fail(self, misfit_reason(turn.arena, &self.misfit))
         return 0
 
+    cdef int save(self, Saver saver) except -1:
+        return saver.number(self.plan == NULL)
+
+    cdef int restore(self, Restorer restorer) except -1:
+        return require(restorer.number() == (self.plan == NULL))  # else a strategy has been given or taken away
+
+    cdef int save_cell(self, Turn turn, Cell* clew, Saver saver) except -1:
+        cdef size_t number
+        saver.number(clew.since)
+        saver.number(clew.flags & READY != 0)
+        saver.time(turn.cells.schedule.deadline_of(clew) if clew.flags & EXPIRING else NO_TIME)
+        for number in range(1, self.plan.met_set_count + 1):
+            saver.chain(&(<ValueSet*>(<char*>clew + self.cell_size) - number).items)
+        return self.save_clew(clew, saver)
+
+    cdef int restore_cell(self, Turn turn, uint32_t key, Restorer restorer) except -1:
+        require(self.plan != NULL)
+        cdef Cell* clew = self.reopen(turn, key, self.cell_size, restorer.offset())
+        clew.flags |= READY * restorer.number(1)
+        cdef int64_t _index, deadline = restorer.time(NEVER // 2)
+        cdef size_t number
+        cdef Value identity
+        for number in range(1, self.plan.met_set_count + 1):
+            for _index in range(restorer.number()):
+                identity = restorer.value()
+                require(not is_null(&identity))
+                add_item(turn.arena, <ValueSet*>(<char*>clew + self.cell_size) - number, identity)
+        self.restore_clew(turn, clew, restorer)
+        if deadline != NO_TIME:
+            require(self.plan.expires_after != 0)
+            turn.cells.schedule.add(Deadline(deadline, clew, key))
+        return 0
+
+    cdef int save_clew(self, Cell* clew, Saver saver) except -1:
+        """The registers of the strategy."""
+        return 0
+
+    cdef int restore_clew(self, Turn turn, Cell* clew, Restorer restorer) except -1:
+        return 0
+
 
 @cython.internal
 cdef class LocalKnot(Knot):
@@ -165,6 +205,7 @@ cdef class PythonKnot(Knot):
     cdef str knot_id
     cdef Value config
     cdef dict clews  # by key number
+    cdef bint can_save  # its clews have `save` and `restore`
     cdef size_t batch_size  # before it took the fact in hand
 
     cdef object new_clew(self):
@@ -221,3 +262,11 @@ cdef class PythonKnot(Knot):
     cdef int refuse(self, Turn turn, str reason, bint too_deep) except -1:
         turn.batch.resize(self.batch_size)
         return turn.fail(self, reason, "clew")
+
+    cdef int save_cell(self, Turn turn, Cell* cell, Saver saver) except -1:
+        """Its clew is saved apart, since there may be one with no episode open."""
+        return 0
+
+    cdef int restore_cell(self, Turn turn, uint32_t key, Restorer restorer) except -1:
+        self.reopen(turn, key, self.cell_size, 0)
+        return 0

@@ -142,4 +142,5 @@ cdef class Registrar:
             knot.clews = {NULL_KEY: knot.new_clew()}
         except Exception as error:
             raise InvalidRecord(defects.raised(error)) from error
+        knot.can_save = checkpoints.can_save(knot.clews[NULL_KEY])
         return knot

@@ -40,6 +40,19 @@ cdef class Seeds:
     cdef vector[size_t] behind  # those of them that may still have a deadline to pass
     cdef size_t clock_count
 
+    cdef int move_to(self, Turn turn) except -1:
+        """That of the same engine, which has rolled over to another tape."""
+        cdef vector[Row] rows = self.rows
+        cdef size_t at
+        for at in range(rows.size()):
+            rows[at].key = turn.tape.keys.intern(self.turn.tape.keys.text(rows[at].key)[0], turn.tape.values)
+            value = rows[at].value
+            rows[at].value = text_value(spelling(turn.buffer, &value), value.size, value.depth)
+            keep_row_at(turn.arena, &rows[at], time_of(&self.rows[at]))
+        self.rows.swap(rows)
+        self.turn = turn
+        return 0
+
     cdef Py_ssize_t stage_clocks(self) except -1:
         """Put one past the end of the log for each key that is behind. Returns how many."""
         cdef Turn turn = self.turn

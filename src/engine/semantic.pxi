@@ -181,3 +181,26 @@ cdef class SemanticKnot(LocalKnot):
 
     cdef str reason(self, Cell* cell):
         return "grade"
+
+    cdef int save_clew(self, Cell* clew, Saver saver) except -1:
+        cdef size_t position
+        saver.number(clew.touched)
+        for position in range(clew.touched):
+            saver.number(self.order(clew)[position])
+            saver.value(self.slot(clew, position).first)
+            saver.chain(&self.slot(clew, position).rest)
+        return 0
+
+    cdef int restore_clew(self, Turn turn, Cell* clew, Restorer restorer) except -1:
+        cdef int64_t position
+        cdef const Link* link
+        cdef TextSlot* slot
+        for position in range(restorer.number(self.plan.slot_count)):
+            self.order(clew)[position] = restorer.number(self.plan.slot_count - 1)
+            slot = self.slot(clew, position)
+            require(slot.first.form == ABSENT)
+            slot.first, slot.rest, clew.touched = restorer.string(), restorer.chain(True), position + 1
+            slot.first_topics, link = topics_in(&slot.first), <const Link*>slot.rest.at
+            while link != NULL:
+                slot.rest_topics, link = slot.rest_topics | topics_in(&link.item), link.previous
+        return require(clew.touched > 0)

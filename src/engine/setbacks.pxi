@@ -55,18 +55,21 @@ cdef class Setbacks:
         cdef Value reason = member_of(&data, REASON)
         if not is_string(&reason):
             reason = absent()
+        return self.append(failure.key, Setback(
+            NULL, offset, reason, body_of(request), request_offset, time_of(request), may_have_worked(&data, &reason),
+            is_uncollected, False,
+        ))
+
+    cdef int append(self, uint32_t key, Setback added) except -1 nogil:
         if self.spare == NULL:
             self.spare = <Setback*>self.cells.arena.allocate_zeroed(sizeof(Setback))
-        cdef SetbackCell* held = <SetbackCell*>self.cells.find(failure.key, SETBACKS)
+        cdef SetbackCell* held = <SetbackCell*>self.cells.find(key, SETBACKS)
         if held == NULL:
-            held = <SetbackCell*>self.cells.open(failure.key, SETBACKS, sizeof(SetbackCell), offset)
+            held = <SetbackCell*>self.cells.open(key, SETBACKS, sizeof(SetbackCell), added.offset)
             held.end = &held.oldest
         cdef Setback* setback = self.spare
         self.spare = setback.newer
-        setback[0] = Setback(
-            NULL, offset, reason, body_of(request), request_offset, time_of(request), may_have_worked(&data, &reason),
-            is_uncollected, False,
-        )
+        setback[0] = added
         held.end[0], held.end = setback, &setback.newer
         self.count += 1
         return 0
@@ -97,6 +100,47 @@ cdef class Setbacks:
             else:
                 self.remove(key, setback, older)
             setback = newer
+
+    cdef bint may_be_retried(self, uint32_t key) noexcept nogil:
+        cdef Setback* setback = self.oldest_on(key)
+        while setback != NULL and setback.is_final:
+            setback = setback.newer
+        return setback != NULL
+
+    cdef size_t count_uncollected(self, uint32_t key) noexcept nogil:
+        cdef Setback* setback = self.oldest_on(key)
+        cdef size_t count = 0
+        while setback != NULL:
+            count, setback = count + setback.is_uncollected, setback.newer
+        return count
+
+    cdef int save(self, uint32_t key, Saver saver) except -1:
+        cdef Setback* setback = self.oldest_on(key)
+        while setback != NULL:
+            saver.number(setback.offset)
+            saver.value(present_or(&setback.reason, EMPTY_STRING))
+            saver.value(setback.request)
+            saver.number(setback.request_offset)
+            saver.time(setback.request_time)
+            saver.number(setback.in_doubt | setback.is_uncollected << 1 | setback.is_final << 2)
+            setback = setback.newer
+        return 0
+
+    cdef int restore(self, uint32_t key, Restorer restorer) except -1:
+        cdef Setback setback
+        cdef int flags
+        while restorer.span.at < restorer.span.end:
+            setback.newer = NULL
+            setback.offset = restorer.offset()
+            setback.reason = restorer.string()
+            setback.request = restorer.value()
+            setback.request_offset = restorer.offset()
+            setback.request_time = restorer.time(MAX_TIME)
+            flags = restorer.number(7)
+            setback.in_doubt, setback.is_uncollected, setback.is_final = flags & 1, flags >> 1 & 1, flags >> 2
+            require(first_byte(&setback.request) == c'{')
+            self.append(key, setback)
+        return 0
 
 
 cdef int find_heritage(Arena arena, const Setback* setback, Value* repeats) except -1 nogil:

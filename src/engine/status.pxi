@@ -85,11 +85,8 @@ cdef class OpenKeys:
 
     cdef inline int review(self, Topology topology, Census census, uint32_t key) except -1:
         cdef KeyCells* held = topology.turn.cells.reach(key)
-        cdef Setback* setback = topology.turn.setbacks.oldest_on(key)
         cdef Cell* cell
-        while setback != NULL and setback.is_final:
-            setback = setback.newer
-        cdef bint is_open = setback != NULL or census.intentions.has_any_on(key)
+        cdef bint is_open = topology.turn.setbacks.may_be_retried(key) or census.intentions.has_any_on(key)
         list_cells(held, &self.cells_in_hand)
         for cell in self.cells_in_hand:
             is_open = is_open or OPEN_RENDEZVOUS <= state_of(topology, cell) <= WAITING

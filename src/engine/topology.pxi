@@ -12,6 +12,8 @@ cdef class Topology:
     cdef Routes routes
     cdef Census census  # which knows the request of a failure; without it, none is kept
     cdef list units  # by number, in order of first registration
+    cdef vector[size_t] registrations  # the offsets of all
+    cdef vector[size_t] void_registrations  # and of those among them that failed
     cdef Programme programme  # the plans of the first records, or None
     cdef object integrator
     cdef bint calls_python
@@ -277,6 +279,17 @@ cdef class Topology:
             self.drop_spoiled()
         return 0
 
+    cdef inline int note_registration(self, const void* plan) except -1:
+        cdef Turn turn = self.turn
+        self.registrations.reserve(8)
+        self.registrations.push_back(turn.offset)
+        self.is_upgrading = plan == NULL and member_of(&turn.body, NEST_UPGRADE).form != ABSENT
+        self.is_upgraded |= self.is_upgrading
+        if turn.offset == self.declarations.size() or self.is_upgrading:
+            self.declarations.reserve(8)
+            self.declarations.push_back(Declared(turn.offset, kind_of(turn.row), turn.body))
+        return 0
+
     cdef int register(self) except -1 with gil:
         cdef Turn turn = self.turn
         cdef bint is_knot = kind_of(turn.row) == KNOT_DEFINED
@@ -284,18 +297,16 @@ cdef class Topology:
         name = decode_name(turn.tape.name(turn.row)) if turn.has_due else None
         if self.programme is not None and turn.offset < self.programme.plans.size():
             plan = self.programme.plans[turn.offset]
-        self.is_upgrading = plan == NULL and member_of(&turn.body, NEST_UPGRADE).form != ABSENT
-        self.is_upgraded |= self.is_upgrading
-        if turn.offset == self.declarations.size() or self.is_upgrading:
-            self.declarations.reserve(8)
-            self.declarations.push_back(Declared(turn.offset, kind_of(turn.row), turn.body))
+        self.note_registration(plan)
         if turn.has_due and turn.emit_failures(turn.failures.take(registered(is_knot, name), "registration")):
+            self.void_registrations.push_back(turn.offset)
             return 0
         if self.is_upgrading and conclude_upgrade(self):
             return 0
         try:
             built = turn.registrar.take(turn.row, plan)
         except InvalidRecord as error:
+            self.void_registrations.push_back(turn.offset)
             return self.refuse_registration(is_knot, error)
         if type(built) is PythonKnot:
             self.install_knot(built)
@@ -319,6 +330,7 @@ cdef class Topology:
         """Give a unit its place, which is that of any it replaces. Returns that one, or None."""
         cdef Unit replaced = None
         unit.name, unit.record = name_of(self.turn.row), self.turn.body
+        unit.offset = self.turn.offset
         self.turn.before_rings = None
         self.turn.era += 1
         if number_plus_one[0]:

@@ -20,6 +20,7 @@ cdef class Unit:
     cdef uint32_t generation  # how often it has been registered again
     cdef size_t cell_size
     cdef Value record  # the payload that registered it
+    cdef size_t offset  # of that registration
     cdef int aside_state  # the CellState of its tally
     cdef Unit earlier  # the definition that an upgrade replaced by this one, which keeps the cells that it opened
     cdef bint is_removed  # by an upgrade, as is every earlier definition
@@ -88,6 +89,28 @@ cdef class Unit:
     cdef int lacks(self, Cell* cell, vector[const Text*]* names) except -1 nogil:
         """Add the names of the slots that the cell waits for."""
         return 0
+
+    cdef bint may_rest(self, Cell* cell) noexcept nogil:
+        """Whether nothing need know of the cell until its key is met again."""
+        return self.state(cell) == AT_REST and not cell.flags & (EXPIRING | ATTEMPTING)
+
+    cdef int save(self, Saver saver) except -1:
+        """What it holds apart from its cells, for a checkpoint."""
+        return 0
+
+    cdef int restore(self, Restorer restorer) except -1:
+        return 0
+
+    cdef int save_cell(self, Turn turn, Cell* cell, Saver saver) except -1:
+        return 0
+
+    cdef int restore_cell(self, Turn turn, uint32_t key, Restorer restorer) except -1:
+        return require(False)
+
+    cdef inline Cell* reopen(self, Turn turn, uint32_t key, size_t size, size_t since) except NULL:
+        cdef Cell* cell = turn.cells.open_again(key, self.number, size, since)
+        cell.generation, cell.flags = self.generation, HOLDING
+        return cell
 
 
 @cython.final

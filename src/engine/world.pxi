@@ -9,7 +9,7 @@ cdef struct WorldClew:
     Value sent  # the deltas of the last request
     Value queue  # a chain of the deltas that no request has carried, or absent
     Cause queue_cause  # of the newest of them
-    Account* queue_account  # of its wave, held while there is a queue
+    Account* queue_account  # of its wave, held while there is a queue; NULL after a resume
     int64_t projections  # requests in this episode
     int64_t retries  # among those; they spend no budget
 
@@ -71,8 +71,8 @@ cdef class WorldKnot(Knot):
 
     cdef int project(self, Turn turn, WorldClew* clew) except -1 nogil:
         clew.sent, clew.queue = clew.queue, absent()
+        cdef Cause cause = turn.cause if clew.queue_account == NULL else clew.queue_cause
         let_go(&clew.queue_account)
-        cdef Cause cause = clew.queue_cause
         # A budget bounds the projections of an episode, so only its first can be a lap that counts.
         turn.step(&cause, &self.step, self.plan.budget < 0 or clew.projections == 0)
         return self.request(turn, clew, cause)
@@ -129,3 +129,40 @@ cdef class WorldKnot(Knot):
         if (<WorldClew*>cell).in_flight.form != ABSENT:
             return "failed" if cell.flags & FAILED else "in_flight"
         return "budget" if self.has_spent_budget(<WorldClew*>cell) else "grade"
+
+    cdef bint may_rest(self, Cell* cell) noexcept nogil:
+        return self.state(cell) == AT_REST and (<WorldClew*>cell).queue.form == ABSENT
+
+    cdef int save_clew(self, Cell* cell, Saver saver) except -1:
+        cdef WorldClew* clew = <WorldClew*>cell
+        saver.value(present_or(&clew.state, EMPTY_STRING))
+        saver.value(present_or(&clew.grade, JSON_ZERO))
+        saver.chain(&clew.queue)
+        saver.number(clew.projections)
+        saver.number(clew.retries)
+        saver.value(clew.in_flight)
+        if clew.in_flight.form != ABSENT:
+            saver.chain(&clew.sent)
+            saver.number(cell.flags & FAILED != 0)
+        return 0
+
+    cdef int restore_clew(self, Turn turn, Cell* cell, Restorer restorer) except -1:
+        cdef WorldClew* clew = <WorldClew*>cell
+        clew.state = restorer.string()
+        clew.grade = restorer.value()
+        require(is_number(&clew.grade))
+        clew.grade_number = double_of(&clew.grade)
+        clew.queue = restorer.chain(True)
+        clew.projections = restorer.number(NEVER // 2)
+        clew.retries = restorer.number(clew.projections)
+        clew.in_flight = restorer.value()
+        if clew.in_flight.form != ABSENT:
+            clew.sent = restorer.chain(True)
+            cell.flags |= FAILED * restorer.number(1)
+            require(is_string(&clew.in_flight) and clew.sent.form != ABSENT)
+        return 0
+
+
+cdef inline void hand_on_wave(WorldClew* old, WorldClew* clew) noexcept:
+    clew.queue_cause, clew.queue_account = old.queue_cause, old.queue_account
+    old.queue_account = NULL

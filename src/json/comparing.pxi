@@ -72,19 +72,21 @@ cdef inline Value binary_real(double real) noexcept nogil:
     return Value(<const void*>load8(<const char*>&real), 0, REAL, 0, 0)
 
 
+cdef inline char* put_binary(char* out, const Value* value) noexcept nogil:
+    cdef Number number = number_in(value)
+    if number.is_real:
+        return put_float(out, number.real)
+    if value.form == NEGATIVE:
+        return put_integer(out, <int64_t>number.integer)
+    return put_unsigned(out, <uint64_t>number.integer)
+
+
 cdef inline int spell_binary(Arena arena, Value* value) except -1 nogil:
     """Make a value fit for a tuple, if it is a number in binary."""
     if value.form < NATURAL:
         return 0
     cdef char spelled[NUMBER_BYTES + 2 * SLACK]
-    cdef Number number = number_in(value)
-    cdef char* end
-    if number.is_real:
-        end = put_float(spelled, number.real)
-    elif value.form == NEGATIVE:
-        end = put_integer(spelled, <int64_t>number.integer)
-    else:
-        end = put_unsigned(spelled, <uint64_t>number.integer)
+    cdef char* end = put_binary(spelled, value)
     value[0] = text_value(arena.keep(spelled, end - spelled), end - spelled, 0)
     return 0
 

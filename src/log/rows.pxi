@@ -71,6 +71,8 @@ cdef class Rows:
         if not isinstance(index, slice):
             at = position_in(clamped_index(index, NULL), first + stretch.count)
             if at < first:
+                if self.tape.holds(at):
+                    return self.item(at)
                 raise IndexError(f"log index out of range: this log starts at offset {first}")
             return self.item(offset_in(&stretch, at - first))
         PySlice_GetIndicesEx(index, first + stretch.count, &start, &stop, &step, &at)

@@ -148,6 +148,8 @@ cdef class Tape:
     cdef bint has_engine
     cdef bint has_gaps  # it is an excerpt of a log, complete and with no engine
     cdef vector[size_t] offsets  # of an excerpt's rows, which lie one after another
+    cdef vector[size_t] kept_offsets  # before `base`: registrations and open intentions, from a checkpoint
+    cdef vector[Row] kept_rows
 
     cdef inline size_t published(self) noexcept nogil:
         return load_acquire(&self.length)
@@ -155,7 +157,15 @@ cdef class Tape:
     cdef inline const Row* row(self, size_t offset) noexcept nogil:
         if self.has_gaps:
             offset = self.rows.first + min(self.place_of(offset), self.offsets.size() - 1)
+        elif offset < self.base:
+            return self.kept_row(offset)
         return <const Row*>vector_at(&self.rows, offset, sizeof(Row))
+
+    cdef const Row* kept_row(self, size_t offset) noexcept nogil:
+        """Or NULL."""
+        cdef vector[size_t].iterator first = self.kept_offsets.begin()
+        cdef size_t at = lower_bound(first, self.kept_offsets.end(), offset) - first
+        return &self.kept_rows[at] if at < self.kept_rows.size() and self.kept_offsets[at] == offset else NULL
 
     cdef size_t place_of(self, size_t offset) noexcept nogil:
         """How many of an excerpt's rows come before an offset."""
@@ -166,7 +176,7 @@ cdef class Tape:
 
     cdef inline bint holds(self, size_t offset) noexcept nogil:
         if not self.base <= offset < self.published():
-            return False
+            return self.kept_row(offset) != NULL
         return not self.has_gaps or self.offsets[self.place_of(offset)] == offset
 
     cdef inline Stretch whole(self) noexcept nogil:

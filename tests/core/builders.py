@@ -163,3 +163,9 @@ class Pairs:
 
     def reset(self):
         self.offsets.clear()
+
+    def save(self):
+        return self.offsets or None
+
+    def restore(self, state):
+        self.offsets = state

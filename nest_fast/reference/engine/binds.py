@@ -5,6 +5,8 @@ from typing import Any, cast
 from ...rules.failures import RETRY
 from ...rules.records import OperatorSpec, rejection
 from ...rules.values import is_number
+from ..checkpoint.codec import Restorer, Saver, require
+from ..json.comparing import MISSING
 from ..json.decoder import plain
 from ..json.values import measure, member, share, text_member
 from .cells import Cell, CellState, Key
@@ -23,7 +25,8 @@ class Rendezvous(Cell):
         self.repeating = False  # it has fired, and keeps its scope to fire again
         self.attempting = False  # it awaits the outcome of an attempt
         self.uid: str | None = None  # of that attempt, unless a gate rejected it
-        self.waiting: list[int] = []  # the offsets of the readiness that came meanwhile
+        self.waiting = 0  # readiness that came meanwhile
+        self.waiting_since = 0  # the offset of the first
 
     def lacks(self) -> tuple[str, ...]:
         demanded = [name for name, _ in self.spec.demands if name not in self.scope]
@@ -84,7 +87,8 @@ class OperatorBind(Descriptor):
         if rendezvous.repeating and self.spec.on not in (None, knot_id):
             return
         if rendezvous.attempting:
-            rendezvous.waiting.append(turn.offset)
+            rendezvous.waiting_since = rendezvous.waiting_since if rendezvous.waiting else turn.offset
+            rendezvous.waiting += 1
         else:
             self.fire(turn, rendezvous)
 
@@ -106,11 +110,11 @@ class OperatorBind(Descriptor):
             return
         if uid is None and text_member(turn.row.data, "bindId") != self.id:
             return
-        waiting, rendezvous.waiting, rendezvous.attempting = rendezvous.waiting, [], False
+        waiting, rendezvous.waiting, rendezvous.attempting = rendezvous.waiting, 0, False
         if role in ("publication", "stamped"):
             rendezvous.fired = True
-            for offset in waiting:
-                turn.cells.add_one(key, ("absorbed", self.id), offset)
+            if waiting:
+                turn.cells.open(key, ("absorbed", self.id), Cell(rendezvous.waiting_since)).tally += waiting
             return
         if waiting and not turn.is_skipped:
             self.fire(turn, rendezvous)
@@ -167,6 +171,50 @@ class OperatorBind(Descriptor):
         if not rendezvous.scope and not rendezvous.repeating:
             turn.spoiled.append(self)
         self.fail_with(turn, reason, "scope", source)
+
+    def may_rest(self, cell: Rendezvous) -> bool:
+        return super().may_rest(cell) and not cell.attempting
+
+    def save_cell(self, cell: Rendezvous, saver: Saver) -> None:
+        saver.number(cell.fired)
+        if cell.fired:
+            return
+        saver.number(cell.since)
+        saver.number(cell.activated)
+        saver.number(cell.repeating)
+        saver.number(len(cell.scope))
+        for name, value in cell.scope.items():
+            saver.number(self._scope_names().index(name))
+            saver.value(value)
+        saver.number(cell.attempting)
+        if cell.attempting:
+            saver.value(MISSING if cell.uid is None else cell.uid)
+            saver.number(cell.waiting)
+            saver.number(cell.waiting_since if cell.waiting else 0)
+
+    def restore_cell(self, restorer: Restorer) -> Rendezvous:
+        cell, names = self.new_cell(0), self._scope_names()
+        cell.fired = restorer.flag()
+        if cell.fired:
+            return cell
+        cell.since, cell.activated = restorer.offset(), restorer.flag() or self.spec.on is None
+        cell.repeating = restorer.flag(self.spec.fires != "once")
+        for _ in range(restorer.number()):
+            name, value = names[restorer.number(len(names) - 1)], restorer.value()
+            require(name not in cell.scope and value is not MISSING)
+            cell.scope[name] = share(value)
+        require(self.spec.on is None or not cell.activated or self.spec.on_as in cell.scope)
+        cell.attempting = restorer.flag(self.spec.fires == "until_success")
+        if cell.attempting:
+            uid, cell.waiting, cell.waiting_since = restorer.value(), restorer.number((1 << 32) - 1), restorer.offset()
+            require(uid is MISSING or type(uid) is str)
+            cell.uid = None if uid is MISSING else uid
+        return cell
+
+    def _scope_names(self) -> list[str]:
+        """A checkpoint has a name's place in this list."""
+        activation = [] if self.spec.on is None else [self.spec.on_as]
+        return list(dict.fromkeys([*activation, *(name for name, _ in self.spec.demands)]))
 
 
 def _demanded(spec: OperatorSpec) -> dict[str, str]:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 from ...rules import defects
 from ...rules.answers import INTENTIONS
 from ...rules.processor_laps import ProcessorStations
+from ..checkpoint.resting import RestingKeys
+from ..checkpoint.state import forget_waves
 from ..log.handles import WaveTuple
 from ..log.tape import Row
 from .census import Census
@@ -30,6 +32,7 @@ class Cursor:
         self._topology, self._tape, self._turn = topology, topology.tape, topology.turn
         self.batches: list[tuple[int, int]] | None = None
         self._census = topology.census = Census(self._tape)
+        self._resting = RestingKeys(topology)
         self._deadlines = self._topology.deadlines
         self._processors: list[Callable[[WaveTuple], Any]] = [getattr(each, "apply", each) for each in processors]  # type: ignore[arg-type]
         self._stations = ProcessorStations(len(self._processors))
@@ -60,6 +63,7 @@ class Cursor:
             history.owed += self._take_batch()
         self._topology.registrar.is_lenient = False
         forget_counts(self._topology)
+        forget_waves(self._topology)
         self._append(list(history.owed))
         self._change.end()
         self._propagate()
@@ -138,6 +142,7 @@ class Cursor:
         turn, actor = self._turn, defects.processor(place - 1)
         if place == 0:
             self._change.begin()
+            self._resting.meet(turn.row.key)
             self._topology.apply()
         elif turn.is_skipped or turn.is_failure or turn.emit_failures(turn.failures.take(actor)):
             self._change.begin()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...rules.records import EmitSpec
+from ..checkpoint.codec import Restorer, Saver
 from .knots import LocalKnot
 from .turn import Turn
 from .unit import Unit
@@ -33,6 +34,13 @@ class Descriptor(Unit):
             turn.spoiled.append(knot)
             more["clewOf"] = source
         turn.fail_as(self.actor, reason, dropped, None, more)
+
+    def save(self, saver: Saver) -> None:
+        saver.number(self.intentions)
+        saver.number(self.woken)
+
+    def restore(self, restorer: Restorer) -> None:
+        self.intentions, self.woken = restorer.number(), restorer.flag()
 
 
 class EmitDescriptor(Descriptor):

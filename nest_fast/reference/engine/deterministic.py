@@ -3,7 +3,9 @@
 from typing import Any
 
 from ...rules.records import TEXT_REDUCERS, KnotSpec, Rule
-from ..json.comparing import MISSING
+from ...rules.values import is_number
+from ..checkpoint.codec import Restorer, Saver, require
+from ..json.comparing import MISSING, is_null
 from ..json.values import Extent, Prefix, measure, share
 from .cells import CellState
 from .conditions import evaluate, find_lacks
@@ -41,6 +43,30 @@ class DeterministicClew(Clew):
 
     def describe(self) -> CellState | None:
         return None if self.ready else ("waiting", self.lacks(), "condition")
+
+    def save(self, saver: Saver) -> None:
+        saver.number(len(self.slots))
+        for slot, value in self.slots.items():
+            saver.number(number := self.slot_names().index(slot))
+            if self.spec.rules[number].reducer == "append":
+                saver.chain(value.open())
+            else:
+                saver.value(value)
+
+    def restore(self, restorer: Restorer) -> None:
+        for _ in range(restorer.number()):
+            rule = self.spec.rules[restorer.number(len(self.spec.rules) - 1)]
+            require(rule.slot not in self.slots)
+            if rule.reducer == "append":
+                for item in restorer.chain(of_strings=False):
+                    self.slots[rule.slot] = _appended(self.slots.get(rule.slot), share(item))
+                require(rule.slot in self.slots)
+                continue
+            value = restorer.value()
+            require(rule.reducer == "latest" or not is_null(value))
+            is_ordered_text = rule.reducer in ("min", "max") and type(value) is str
+            require(rule.reducer in ("latest", "first") or is_number(value) or is_ordered_text)
+            self.slots[rule.slot] = share(value)
 
 
 def _appended(slot: Prefix | None, value: Any) -> Prefix:

@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from ...core_types import Counters, KeyState, RuleCounts, Survey
 from ...errors import Defect
 from ...limits import DEFAULT_LOOP_LIMIT
-from ...rules import defects
+from ...rules import checkpoints, defects
 from ...rules.answers import INTENTIONS
 from ...rules.indexing import checked_key
 from ...rules.upgrades import Declaration, Holding
+from ..checkpoint.keys import python_knots
+from ..checkpoint.state import restore_state, save_state, tape_after
+from ..checkpoint.table import KeyTable
 from ..ingest.emissions import rows_of
 from ..ingest.feed import Feed
 from ..json.decoder import plain
@@ -87,12 +90,18 @@ class Engine(Cursor):
         loop_limit: int = DEFAULT_LOOP_LIMIT,
         scratch: str | None = None,
         history: Log | None = None,
+        checkpoint: bytes | None = None,
+        table: KeyTable | None = None,
     ) -> None:
         self._log = Log(Tape()) if history is None else history
         turn = Turn(loop_limit)
         super().__init__(Topology(storage_of(self._log), turn, dict(strategies or {}), integrator), processors, claims)
         self._running = False
         self._stopped: BaseException | None = None
+        self._is_saving = False  # if an error leaves it so, what the table lacks is no longer known
+        if checkpoint is not None:
+            restore_state(self._topology, self._census, self._resting, checkpoint)
+            self._resting.table = table
         if history is not None:
             self._replay()
         else:
@@ -122,6 +131,11 @@ class Engine(Cursor):
     def has_deadlines(self) -> bool:
         return bool(self._deadlines.afters)
 
+    @property
+    def can_checkpoint(self) -> bool:
+        knots = python_knots(self._topology)
+        return not self._is_saving and self._stopped is None and all(knot.can_save for knot in knots)
+
     @_alone
     @_committing
     def run(self, seeds: Iterable[Emission], at: int | None = None) -> LogView:
@@ -140,6 +154,8 @@ class Engine(Cursor):
     @_committing
     def run_part(self, seeds: Seeds) -> None:
         self._propagate()
+        for row in seeds._rows:  # the engine may have rolled over since they were staged
+            self._resting.meet(row.key)
         self._run_seeds(seeds._take_clocks() or seeds._take_part())
 
     @_alone
@@ -201,10 +217,16 @@ class Engine(Cursor):
 
     @_alone
     def survey(self, *, key: str | EllipsisType | None = ..., limit: int | None = None) -> Survey:
-        return survey_of(self._topology, key, limit)
+        if not isinstance(key, EllipsisType):
+            self._resting.recall(checked_key(key))
+            return survey_of(self._topology, key, limit)
+        if limit != 0:
+            self._resting.recall_listed()
+        return self._resting.with_those_away(survey_of(self._topology, key, limit))
 
     @_alone
     def state_of(self, key: str | None) -> KeyState:
+        self._resting.recall(checked_key(key))
         return state_of_key(self._topology, self._census, key)
 
     @_alone
@@ -239,6 +261,7 @@ class Engine(Cursor):
 
     @_alone
     def holdings(self) -> list[Holding]:
+        self._resting.recall_holders()
         return holdings_of(self._turn)
 
     def rule_counts(self) -> RuleCounts:
@@ -246,9 +269,40 @@ class Engine(Cursor):
             raise defects.already_running()
         return counts_of(self._topology)
 
+    @_alone
+    @_committing
+    def checkpoint(self) -> tuple[bytes, bytes]:
+        if not (self.quiescent and self.can_checkpoint):
+            raise checkpoints.not_now()
+        self._rest()
+        self._is_saving = True
+        saved = save_state(self._topology, self._census, self._resting)
+        self._is_saving = False
+        return saved
+
+    @_alone
+    @_committing
+    def roll(self, checkpoint: bytes, table: KeyTable | None) -> None:
+        """What is open simply stays where it is, so the checkpoint goes unused."""
+        if self._resting.length != self._tape.length or self.pending:
+            raise checkpoints.not_now()
+        self._change.begin()
+        self._log = Log(tape_after(self._topology, self._census))
+        self._tape = self._topology.tape = storage_of(self._log)
+        start, self._census = self._census, Census(self._tape)
+        self._census.begin_as(start.counts_alone())
+        self._topology.census = self._census
+        self._turn.echoes.clear()
+        self._resting.forget(table)
+        self._change.end()
+
     def _census_at(self, length: int) -> Census:
         """The live one if it may be read, or else a new one."""
-        census = Census(self._tape) if self._running or length != self._census.length else self._census
+        census = self._census
+        if self._running or length != census.length:
+            census = Census(self._tape)
+            if self._census.at_start is not None:
+                census.begin_as(self._census.at_start)
         census.reach(length)
         return census
 
@@ -257,6 +311,8 @@ class Engine(Cursor):
         rows = self._turn.admit(rows_of(seeds))
         if self._topology.needs_times and at is None and not is_answer:
             need_times(rows)
+        for row in rows:
+            self._resting.meet(row.key)
         return rows if at is None else [row.stamped(at) for row in rows]
 
     def _run_seeds(self, seeds: list[Row]) -> None:

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from ...rules import defects
+from ...rules.checkpoints import can_save
+from ...rules.faults import NEVER
 from ...rules.records import TEXT_REDUCERS, KnotSpec, Rule
 from ...rules.values import plain_value
+from ..checkpoint.codec import Restorer, Saver, require
 from ..json.comparing import MISSING, is_null, scalar, set_item
 from ..json.decoder import plain
 from ..json.values import measure
+from ..json.wire import spelled
 from ..log.handles import WaveTuple
 from .cells import Cell, Key
 from .guard import Cause
@@ -40,7 +44,17 @@ class Clew(Cell):
         super().__init__(since)
         self.spec = spec
         self.ready = False  # the last test passed
-        self.met: set[tuple[int, Hashable]] = set()  # a rule's number, and a value of its `distinct`
+        self.met: dict[tuple[int, Hashable], None] = {}  # a rule's number, and a value of its `distinct`
+
+    def save(self, saver: Saver) -> None:
+        """The registers of the strategy."""
+
+    def restore(self, restorer: Restorer) -> None:
+        """The same."""
+
+    def slot_names(self) -> list[str]:
+        """A checkpoint has a slot's place in this list."""
+        return list(dict.fromkeys(rule.slot for rule in self.spec.rules))
 
 
 class Knot(Unit):
@@ -85,7 +99,7 @@ class Knot(Unit):
             return True, []
         for winding in windings:
             if winding.identity is not None:
-                self.hold_cell(turn).met.add((winding.number, winding.identity))
+                self.hold_cell(turn).met[winding.number, winding.identity] = None
         return accepted, windings
 
     def prepare(self, turn: Turn, clew: Any, number: int) -> list[Winding]:
@@ -107,6 +121,37 @@ class Knot(Unit):
             return [Winding(number, rule, MISSING, None)]
         held = None if clew is None else clew.slots.get(rule.slot)
         return [Winding(number, rule, reduced(rule, held, value), identity)]
+
+    def save(self, saver: Saver) -> None:
+        saver.number(not hasattr(self, "spec"))
+
+    def restore(self, restorer: Restorer) -> None:
+        require(restorer.flag() != hasattr(self, "spec"))  # else a strategy has been given or taken away
+
+    def save_cell(self, cell: Clew, saver: Saver) -> None:
+        saver.number(cell.since)
+        saver.number(cell.ready)
+        saver.time(cell.deadline)
+        for number in self._with_distinct():
+            saver.number(len(met := [identity for rule, identity in cell.met if rule == number]))
+            for identity in met:
+                saver.blob(identity if isinstance(identity, bytes) else spelled(identity))
+        cell.save(saver)
+
+    def restore_cell(self, restorer: Restorer) -> Cell:
+        require(hasattr(self, "spec"))
+        clew: Any = self.new_cell(restorer.offset())
+        clew.ready, clew.deadline = restorer.flag(), restorer.time(NEVER // 2)
+        require(clew.deadline is None or self.spec.expiry)
+        for number in self._with_distinct():
+            for identity in restorer.chain(of_strings=False):
+                require(identity is not None)
+                clew.met[number, set_item(identity)] = None
+        clew.restore(restorer)
+        return cast("Cell", clew)
+
+    def _with_distinct(self) -> list[int]:
+        return [number for number, rule in enumerate(self.spec.rules) if rule.distinct is not None]
 
 
 class LocalKnot(Knot):
@@ -146,7 +191,8 @@ class PythonKnot(Knot):
         super().__init__(knot_id)
         self._strategy = strategy
         self._config = config
-        self._clews: dict[Key, KnotExecutor] = {None: self._new_clew()}  # which probes the config
+        self.clews: dict[Key, Any] = {None: self.new_clew()}  # which probes the config
+        self.can_save = can_save(self.clews[None])
         self._batch_size = 0  # before it took the fact in hand
 
     def take(self, turn: Turn) -> bool:
@@ -154,9 +200,9 @@ class PythonKnot(Knot):
             return False
         fact, accepted, self._batch_size = WaveTuple(turn.row, turn.offset), False, len(turn.batch)
         try:
-            if fact.key not in self._clews:
-                self._clews[fact.key] = self._new_clew()
-            clew = self._clews[fact.key]
+            if fact.key not in self.clews:
+                self.clews[fact.key] = self.new_clew()
+            clew = self.clews[fact.key]
             if not clew.matches(fact):
                 return False
             accepted = True
@@ -181,12 +227,18 @@ class PythonKnot(Knot):
         return not turn.emit_failures(turn.failures.take(self.actor, "nothing")) and super().obey(turn)
 
     def drop(self, turn: Turn) -> None:
-        self._clews.pop(turn.row.key, None)
+        self.clews.pop(turn.row.key, None)
         super().drop(turn)
 
     def refuse(self, turn: Turn, reason: str, too_deep: bool) -> None:
         del turn.batch[self._batch_size :]
         turn.fail(self, reason, "clew")
 
-    def _new_clew(self) -> KnotExecutor:
+    def save_cell(self, cell: Cell, saver: Saver) -> None:
+        """Its clew is saved apart, since there may be one with no episode open."""
+
+    def restore_cell(self, restorer: Restorer) -> Cell:
+        return Cell(0)
+
+    def new_clew(self) -> KnotExecutor:
         return self._strategy(self.id, plain(self._config))

@@ -8,6 +8,7 @@ from ...rules import defects
 from ...rules.demo_grade import grade_of, topics_in
 from ...rules.envelope import checked_integration
 from ...rules.records import KnotSpec, Rule
+from ..checkpoint.codec import Restorer, Saver, require
 from ..json.comparing import scalar
 from ..json.values import Joined, measure
 from ..json.wire import spelled
@@ -94,6 +95,22 @@ class SemanticClew(Clew):
 
     def describe(self) -> CellState | None:
         return None if self.ready else ("waiting", (), "grade")
+
+    def save(self, saver: Saver) -> None:
+        saver.number(len(self._slots))
+        for name, slot in self._slots.items():
+            saver.number(self.slot_names().index(name))
+            saver.value(slot.first)
+            saver.chain(slot.rest)
+
+    def restore(self, restorer: Restorer) -> None:
+        names = self.slot_names()
+        for _ in range(restorer.number()):
+            require((name := names[restorer.number(len(names) - 1)]) not in self._slots)
+            self._slots[name] = _TextSlot(restorer.string())
+            for text in restorer.chain(of_strings=True):
+                self._slots[name].append(text)
+        require(self._slots)
 
     def _state(self) -> str | Joined:
         if self.integration is not None:

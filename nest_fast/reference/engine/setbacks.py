@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ...limits import MAX_TIME
 from ...rules.failures import REPEATS, may_have_worked
+from ..checkpoint.codec import Restorer, Saver, require
 from ..json.decoder import plain
 from ..json.values import share, text_member
 from ..log.tape import Row
@@ -74,3 +76,25 @@ def end_setbacks(cells: Cells, key: Key) -> None:
         setback.is_final = True
         if not setback.is_uncollected:
             remove_setback(cells, key, setback)
+
+
+def save_setbacks(held: Setbacks, saver: Saver) -> None:
+    for setback in held.all:
+        saver.number(setback.offset)
+        saver.value(setback.reason)
+        saver.value(setback.request)
+        saver.number(setback.request_offset)
+        saver.time(setback.request_time)
+        saver.number(setback.in_doubt | setback.is_uncollected << 1 | setback.is_final << 2)
+
+
+def restore_setbacks(restorer: Restorer) -> Setbacks:
+    held = Setbacks(0)
+    while restorer.has_more:
+        offset, reason = restorer.offset(), restorer.string()
+        request, asked, time = restorer.value(), restorer.offset(), restorer.time(MAX_TIME)
+        flags = restorer.number(7)
+        require(type(request) is dict)
+        in_doubt, is_uncollected, is_final = bool(flags & 1), bool(flags & 2), bool(flags & 4)
+        held.all.append(Setback(offset, reason, in_doubt, is_uncollected, request, asked, time, is_final))
+    return held

@@ -46,6 +46,8 @@ class Topology:
         self.knots: dict[str, Knot] = turn.knots
         self.descriptors: dict[str, Descriptor] = turn.descriptors  # in order of first registration
         self._subscribers: list[Descriptor] = []  # the same, in order of the latest (ruling 12)
+        self.registrations: list[int] = []  # the offsets of all
+        self.void: list[int] = []  # and of those among them that failed
         self.routes = Routes()
         self.deadlines = Deadlines(turn)
         self.census: Census | None = None  # which knows the request of a failure; without it, none is kept
@@ -60,7 +62,7 @@ class Topology:
         row = self.turn.row
         if row.kind in REGISTRATIONS:
             self._hear_sown_record()
-            self._register()
+            self.register()
         elif row.fact_type == FAILED and not self._take_failure():
             return
         elif row.key in self.turn.cells.closed:
@@ -201,12 +203,18 @@ class Topology:
                 descriptor.in_charge(self.turn, knot_id).execute(self.turn, knot_id, understanding)
                 self._drop_spoiled()
 
-    def _register(self) -> None:
-        turn, is_knot = self.turn, self.turn.row.kind == KNOT_DEFINED
-        actor = (defects.knot if is_knot else defects.descriptor)(turn.row.payload["id"])
+    def note_registration(self) -> None:
+        turn = self.turn
+        self.registrations.append(turn.offset)
         if turn.offset == len(self.declarations) or UPGRADE in turn.row.payload:
             self.declarations.append((turn.offset, turn.row))
+
+    def register(self) -> None:
+        turn, is_knot = self.turn, self.turn.row.kind == KNOT_DEFINED
+        actor = (defects.knot if is_knot else defects.descriptor)(turn.row.payload["id"])
+        self.note_registration()
         if turn.emit_failures(turn.failures.take(actor, "registration")):
+            self.void.append(turn.offset)
             return
         if UPGRADE in turn.row.payload and (conclusion := conclusion_of(turn.row.kind, plain(turn.row.payload))):
             conclude_upgrade(turn, self._subscribers, conclusion)
@@ -215,6 +223,7 @@ class Topology:
         try:
             built = self.registrar.take(turn.row)
         except InvalidRecord as error:
+            self.void.append(turn.offset)
             self.refuse_registration(actor, error)
         else:
             self.install(self._new_unit(built))
@@ -228,6 +237,7 @@ class Topology:
     def install(self, unit: Knot | Descriptor) -> None:
         """Give a unit its place. A knot's is that of any it replaces (ruling 11); a descriptor goes last."""
         unit.record, self.turn.before_rings = self.turn.row.payload, None
+        unit.offset = self.turn.offset
         self.turn.echoes.pop(unit.actor, None)
         if UPGRADE in unit.record:
             unit.earlier = (self.knots if isinstance(unit, Knot) else self.descriptors).get(unit.id)

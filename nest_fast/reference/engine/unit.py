@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any, Self
 
 from ...rules import defects
+from ...rules.checkpoints import unsound
+from ..checkpoint.codec import Restorer, Saver
 from .cells import Cell
 from .turn import Turn
 
@@ -13,6 +15,7 @@ class Unit:
     record: dict[str, Any]  # the payload that registered it
     earlier: Any = None  # the definition that an upgrade replaced by this one, which keeps the cells that it opened
     is_removed = False  # by an upgrade, as is every earlier definition
+    offset: int  # of that registration
 
     def __init__(self, sort: str, unit_id: str) -> None:
         self.id = unit_id
@@ -53,3 +56,19 @@ class Unit:
     def refuse(self, turn: Turn, reason: str, too_deep: bool) -> None:
         """What it derived is past a limit."""
         turn.fail(self, reason, "clew")
+
+    def may_rest(self, cell: Any) -> bool:
+        """Whether nothing need know of the cell until its key is met again."""
+        return cell.describe() is None and cell.deadline is None
+
+    def save(self, saver: Saver) -> None:
+        """What it holds apart from its cells, for a checkpoint."""
+
+    def restore(self, restorer: Restorer) -> None:
+        """The same."""
+
+    def save_cell(self, cell: Any, saver: Saver) -> None:
+        """All of it that a later tuple or a survey could tell."""
+
+    def restore_cell(self, restorer: Restorer) -> Cell:
+        raise unsound()

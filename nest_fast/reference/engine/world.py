@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from ...rules.faults import NEVER
 from ...rules.records import KnotSpec
 from ...rules.values import is_number
+from ..checkpoint.codec import Restorer, Saver, require
+from ..json.comparing import MISSING
 from ..json.values import member, share, text_member
 from ..log.tape import Row
 from .cells import CellState
-from .guard import Cause, seed_cause
+from .guard import Cause
 from .knots import Clew, Knot, Winding
 from .semantic import delta, meets_threshold
 from .turn import Turn
@@ -19,7 +22,7 @@ class WorldClew(Clew):
         self.state: Any = ""
         self.grade: int | float = 0
         self.queue: list[str] = []
-        self.queue_cause = seed_cause()  # of the delta that was queued last
+        self.queue_cause: Cause | None = None  # of the delta that was queued last; None after a resume
         self.in_flight: str | None = None
         self.sent: list[str] = []  # the deltas of the last request
         self.failed = False
@@ -44,6 +47,26 @@ class WorldClew(Clew):
         if self.test():
             return None
         return ("stalled", (), "budget") if self.budget_spent else ("waiting", (), "grade")
+
+    def save(self, saver: Saver) -> None:
+        saver.value(self.state)
+        saver.value(self.grade)
+        saver.chain(self.queue)
+        saver.number(self.projections)
+        saver.number(self.retries)
+        saver.value(MISSING if self.in_flight is None else self.in_flight)
+        if self.in_flight is not None:
+            saver.chain(self.sent)
+            saver.number(self.failed)
+
+    def restore(self, restorer: Restorer) -> None:
+        self.state, self.grade, self.queue = restorer.string(), restorer.value(), restorer.chain(of_strings=True)
+        require(is_number(self.grade))
+        self.projections = restorer.number(NEVER // 2)
+        self.retries = restorer.number(self.projections)
+        if (in_flight := restorer.value()) is not MISSING:
+            self.in_flight, self.sent, self.failed = in_flight, restorer.chain(of_strings=True), restorer.flag()
+            require(type(in_flight) is str and self.sent)
 
 
 class WorldKnot(Knot):
@@ -82,8 +105,8 @@ class WorldKnot(Knot):
     def project(self, turn: Turn, clew: WorldClew) -> None:
         clew.sent, clew.queue = clew.queue, []
         # A budget bounds the projections of an episode, so only its first can be a lap that counts.
-        cause = turn.step(clew.queue_cause, self.actor, charged=self.spec.budget is None or clew.projections == 0)
-        self.request(turn, clew, cause)
+        charged = self.spec.budget is None or clew.projections == 0
+        self.request(turn, clew, turn.step(clew.queue_cause or turn.cause, self.actor, charged))
 
     def retry(self, turn: Turn, clew: WorldClew) -> None:
         """Ask again what failed. Deltas that have come since wait for the answer, as they would have."""
@@ -107,3 +130,6 @@ class WorldKnot(Knot):
             cause = turn.cause if on_own_answer else turn.step(turn.cause, self.actor)
             turn.emit_readiness(self, cause, {"state": clew.state, "grade": clew.grade})
             self.reset(turn, clew)
+
+    def may_rest(self, cell: WorldClew) -> bool:
+        return super().may_rest(cell) and not cell.queue

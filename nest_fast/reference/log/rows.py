@@ -63,6 +63,8 @@ class Rows(ABC, Generic[Item]):
         if isinstance(chosen, range):
             return self._part(indexes_from(first, chosen) if first else offsets[cast("slice", index)])
         if chosen < first:
+            if self._tape.holds(chosen):
+                return self._item(chosen)
             raise IndexError(f"log index out of range: this log starts at offset {first}")
         return self._item(offsets[chosen - first])
 

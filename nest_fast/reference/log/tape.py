@@ -61,6 +61,7 @@ class Tape:
         self.has_gaps = False  # it is an excerpt of a log, complete and with no engine
         self._offsets: list[int] = []  # of an excerpt's rows
         self._rows: list[Row] = []
+        self.kept: dict[int, Row] = {}  # before `base`: registrations and open intentions, from a checkpoint
 
     @property
     def offsets(self) -> Sequence[int]:
@@ -72,10 +73,14 @@ class Tape:
         return self._offsets[-1] + 1 if self.has_gaps else self.base + len(self._rows)
 
     def row(self, offset: int) -> Row:
+        if offset < self.base:
+            return self.kept[offset]
         return self._rows[bisect_left(self._offsets, offset) if self.has_gaps else offset - self.base]
 
     def holds(self, offset: int) -> bool:
-        return self.base <= offset < self.length and self.offsets[bisect_left(self.offsets, offset)] == offset
+        if not self.base <= offset < self.length:
+            return offset in self.kept
+        return self.offsets[bisect_left(self.offsets, offset)] == offset
 
     def spread(self, offsets: list[int]) -> None:
         """Give its rows these offsets."""
