@@ -20,7 +20,7 @@ from nest_fast.controllers.hosted import hosted
 from nest_fast.errors import Defect, ServiceError
 from tests.commands import jsonl
 from tests.conftest import NAMESPACES
-from tests.simulation.scenarios import END, INPUTS, LOOP_LIMIT, POISONS
+from tests.simulation.scenarios import END, HEALTHY, INPUTS, LOOP_LIMIT, POISONS, UNTIL
 
 DONE, STOPPED, BROKEN = 0, 1, 70  # exit statuses: the last is for what no user should meet
 BUG = "a bug in a function"
@@ -35,12 +35,12 @@ class Life(NamedTuple):
     asks: bool  # for what is unanswered to be discharged again
     mishap: str | None  # "kill", "interrupt" or "bug"
     after: int  # so many moments: writes, syncs and the like, and the starts and ends of calls
+    retries: bool = False  # what failed, now that the service declines nothing
 
 
-def outcome_of(scope):
-    """A function of the scope alone."""
+def outcome_of(scope, declines=True):
     number = zlib.crc32(json.dumps(scope, sort_keys=True).encode())
-    if number % 4 == 0:
+    if declines and number % 4 == 0:
         raise ServiceError("declined")
     return {"n": number % 7}
 
@@ -77,7 +77,7 @@ class World:
             self.act(scope, intention)
             if self.life.mishap == "bug" and not policy and next(self.moments) == self.life.after % 4:
                 raise ValueError(BUG)
-            return outcome_of(scope)
+            return outcome_of(scope, declines=not self.life.retries)
 
         async def later(scope, intention):
             for _ in range(zlib.crc32(intention.uid.encode()) % 9):  # so that answers overtake each other
@@ -115,11 +115,11 @@ class Program:
     def __init__(self, scenario, life, held):
         self.scenario, self.life, self.held = scenario, life, held
         self.nest = importlib.import_module(NAMESPACES[scenario.core])
-        self.pipeline = self.nest.load_pipeline(scenario.document)
+        self.pipeline = self.nest.load_pipeline(scenario.document_of(life.days))
         world = World(life)
         self.functions = {name: world.function(*kind) for name, kind in scenario.functions.items()}
         self.options = {"controllers": [self.nest.FunctionHost(self.functions)], "loop_limit": LOOP_LIMIT}
-        self.options |= scenario.store
+        self.options |= scenario.store | ({"upgrade": True} if scenario.is_upgraded else {})
         self.unanswered = "discharge" if life.asks else None
         self.is_last = life.days == len(scenario.days) and scenario.is_timed
         self.now = 0
@@ -145,7 +145,7 @@ class Program:
     def feed(self):
         with self.machine() as machine:
             steps = [lambda: machine.feed(list(self.lacking()))] + [lambda: machine.advance(END)] * self.is_last
-            for step in steps:
+            for step in [machine.retry] if self.life.retries else steps:
                 try:
                     step()
                 except Defect as defect:
@@ -160,6 +160,8 @@ class Program:
         async with self.session(machine, self.unanswered):  # what was left comes first
             pass
         async with self.session(machine, "keep") as session:
+            for key in HEALTHY * self.life.retries:
+                await session.retry(key)
             for self.now, facts in groupby(lacking, lambda each: each["payload"].get("at", 0)):
                 with open("now", "r+" if Path("now").exists() else "w") as file:
                     file.write(f"{self.now:12}")
@@ -186,15 +188,14 @@ class Program:
         scenario, life = self.scenario, self.life
         sys.modules["simulated"] = SimpleNamespace(FUNCTIONS=self.functions, __spec__=None)
         workers.LocalWorkers = lambda _: ThreadPoolExecutor(1)
+        Path("pipeline.yaml").write_text(json.dumps(scenario.document_of(life.days)))
         arguments = [scenario.entrance, "pipeline.yaml", "--functions", "simulated", "--engine", scenario.core]
         arguments += ["--out", "log", "--loop-limit", LOOP_LIMIT, "--facts", *(f"day{day}" for day in life.files)]
-        arguments += ["--shards", 2] * (scenario.entrance == "batch") + [
-            "--until",
-            "1970-01-01T10:00:00Z",
-        ] * self.is_last
+        arguments += ["--shards", 2] * (scenario.entrance == "batch") + ["--until", UNTIL] * self.is_last
         arguments += [part for size in scenario.store.values() for part in ("--segment-bytes", size)]
         if os.path.exists("log"):
-            arguments += ["--resume"] + ["--unanswered", "discharge"] * life.asks
+            arguments += ["--resume"] + ["--upgrade"] * scenario.is_upgraded
+            arguments += ["--retry-failed"] if life.retries else ["--unanswered", "discharge"] * life.asks
         status = main(list(map(str, arguments)))
         sys.stderr.flush()
         said = Path("said").read_text()

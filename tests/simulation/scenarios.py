@@ -10,7 +10,7 @@ HEALTHY = ["k", "007", "7", "é/ü", '["north","17"]']
 POISONS = ["deep", "text", "loop"]  # each is also the name of its key
 INPUTS = ["a", "b", "c"]
 HOUR, HOURS = 3_600_000, 9
-END = (HOURS + 1) * HOUR
+END, UNTIL = 10 * HOUR, "1970-01-01T10:00:00Z"
 LOOP_LIMIT = 300
 
 CLAUSES = [{"gt": 0}, {"gte": 2}, {"lt": 3}, {"lte": 1}, {"in": [1, 2]}, {"not_in": [0]}, {"exists": True}]
@@ -26,6 +26,7 @@ class Scenario:
     functions: dict  # by instruction: whether it is async, and its options for `hosted`
     days: list  # of facts, in the order in which each day's file has them
     store: dict  # options of the machine
+    is_upgraded: bool  # from the second day on
 
     @property
     def is_timed(self):
@@ -34,6 +35,15 @@ class Scenario:
     @property
     def is_live(self):
         return self.entrance in ("session", "per_key")
+
+    def document_of(self, days):
+        """An upgrade adds a stage of its own, and changes a knot that only a poisoned key reaches."""
+        if days < 2 or not self.is_upgraded:
+            return self.document
+        extra = knot("extra", [{"as": "it", "match": INPUTS, "reduce": "count"}], "it >= 2")
+        knots = [each | {"condition": "it > 9"} if each["id"] == "text" else each for each in self.document["knots"]]
+        descriptors = [*self.document["descriptors"], emit("extra", "extra")]
+        return self.document | {"knots": [*knots, extra], "descriptors": descriptors}
 
     def facts(self, days=None):
         """In the order in which they happened."""
@@ -47,7 +57,15 @@ def scenario_of(seed):
     instructions = [each["id"] for each in document["descriptors"] if each["action"] == "operator"]
     functions = {name: (random.random() < 0.6, random.choice(POLICIES)) for name in instructions}
     store = {"segment_bytes": 4096} if random.random() < 0.4 else {}
-    scenario = Scenario(entrance, core, document, functions, [], store)
+    scenario = Scenario(
+        entrance,
+        core,
+        document,
+        functions,
+        [],
+        store,
+        is_upgraded=entrance in ("feed", "session") and random.random() < 0.4,
+    )
     scenario.days = some_days(random, scenario)
     return scenario
 
@@ -67,7 +85,8 @@ def some_document(random, is_timed):
     def rule(name, **members):
         where = {"where": [{"field": "v.n", **random.choice(CLAUSES)}]} if random.random() < 0.25 else {}
         distinct = {"distinct": "v.id"} if random.random() < 0.2 else {}
-        return {"as": name, "match": random.sample(types, random.randint(1, 3)), **members, **where, **distinct}
+        match = {*random.sample(types, random.randint(1, 3)), *random.sample(types[-2:], random.randint(0, 2))}
+        return {"as": name, "match": sorted(match), **members, **where, **distinct}
 
     for number in range(random.randint(2, 4)):
         name, reducer = f"knot{number}", random.choice(["first", "sum", "min", "max", "latest"])

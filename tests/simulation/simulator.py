@@ -1,6 +1,5 @@
 """Takes a scenario through its days and mishaps, and holds what is stored and what was done to a clean run."""
 
-import json
 import re
 import signal
 from collections import Counter, defaultdict
@@ -19,6 +18,7 @@ from tests.simulation.lives import DONE, FED, STOPPED, Life, live, outcome_of
 from tests.simulation.scenarios import END, POISONS, scenario_of
 
 MISHAPS = ["kill", "kill", "kill", "interrupt", "bug"]
+STAMPED = ("nest.clock", "nest.retry")  # with the time of the call, which a session and a feed choose differently
 
 
 def simulate(seed):
@@ -34,9 +34,9 @@ def stored_logs():
 
 
 def history_of(log, key):
-    """Less what is counted across keys: offsets, and the numbers of uids."""
-    tuples = (each for each in log.select(key=key) if each.fact_type != "nest.clock")
-    return [re.sub(r'#\d+|"offset":\d+', "", each.to_json().decode()) for each in tuples]
+    """Less what an upgrade adds, and what is counted across keys: offsets, and the numbers of uids."""
+    lines = (each.to_json().decode() for each in log.select(key=key) if each.fact_type not in STAMPED)
+    return [re.sub(r'#\d+|"offset":\d+', "", line) for line in lines if '"extra"' not in line]
 
 
 def requests_of(log):
@@ -59,6 +59,7 @@ class Simulation:
     def __init__(self, seed):
         self.scenario, self.random = scenario_of(seed), Random(f"mishaps {seed}")
         self.counts = Counter({self.scenario.entrance: 1, "segments": len(self.scenario.store)})
+        self.counts["upgrades"] = int(self.scenario.is_upgraded)
         self.numbers = count()
         self.asks = self.random.random() < 0.7
         self.may_repeat = set()  # (life, key, uid)
@@ -67,7 +68,6 @@ class Simulation:
 
     def run(self):
         scenario, random = self.scenario, self.random
-        Path("pipeline.yaml").write_text(json.dumps(scenario.document))
         for day, facts in enumerate(scenario.days):
             Path(f"day{day}").write_bytes(jsonl(facts))
             files = [day, *random.sample(range(day), random.randint(0, day))]
@@ -75,9 +75,11 @@ class Simulation:
                 random.shuffle(files)
                 after = random.randrange(random.choice([12, 40, 120]))
                 self.live(Life(next(self.numbers), day + 1, files, self.asks, mishap, after))
-        logs = stored_logs()
-        self.check_effects(logs)
-        self.check_histories(logs)
+        self.check_histories(stored_logs())
+        if self.asks and random.random() < 0.5:
+            self.live(Life(next(self.numbers), len(scenario.days), [0], False, None, 0, retries=True))
+            self.check_histories(stored_logs(), is_retried=True)
+        self.check_effects(stored_logs())
         return self.counts
 
     def live(self, life):
@@ -117,7 +119,7 @@ class Simulation:
                 assert is_asked, f"{uid} on {key} was repeated unasked, in lives {lives}"
                 self.counts.update(effects=1, repeats=len(lives) - 1)
 
-    def check_histories(self, logs):
+    def check_histories(self, logs, is_retried=False):
         for key in sorted({each["key"] for each in self.scenario.facts()}):
             facts = [each for each in self.scenario.facts() if each["key"] == key]
             fed = [each.data for log in logs for each in log.select(key=key, fact_type=FED)]
@@ -125,20 +127,24 @@ class Simulation:
             self.counts["faults"] += sum(len(log.select(key=key, fact_type="nest.failed")) for log in logs)
             if key in POISONS or key in self.left_in_doubt or key in self.overtaken:
                 continue
-            clean = self.clean_run(facts)
+            clean = self.clean_run(facts, is_retried)
             if self.scenario.is_live and has_calls_at_once(clean):  # a session takes their answers as they come
                 continue
             expected, found = history_of(clean, key), [each for log in logs for each in history_of(log, key)]
             for at, (ours, theirs) in enumerate(zip([*found, "the end"], [*expected, "the end"], strict=False)):
                 assert ours == theirs, f"tuple {at} of {key} is\n{ours}\nand in a clean run\n{theirs}"
-            self.counts["histories"] += 1
+            self.counts.update(histories=1, retried=len(clean.select(fact_type="nest.retry")))
 
-    def clean_run(self, facts):
+    def clean_run(self, facts, is_retried):
         """One key alone, in the reference, with plain functions, a fact at a time."""
-        host = reference.FunctionHost(dict.fromkeys(self.scenario.functions, outcome_of))
+        declines = True
+        host = reference.FunctionHost(dict.fromkeys(self.scenario.functions, lambda scope: outcome_of(scope, declines)))
         machine = reference.Machine(reference.load_pipeline(self.scenario.document), controllers=[host])
         for each in facts:
             machine.settle([each])
         if self.scenario.is_timed and not self.scenario.is_live:
             machine.advance(END)
+        if is_retried:
+            declines = False
+            machine.retry()
         return machine.log

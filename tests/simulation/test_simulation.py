@@ -9,6 +9,7 @@ import pytest
 
 from tests.commands import ENVIRONMENT
 from tests.simulation.scenarios import ENTRANCES
+from tests.simulation.simulator import MISHAPS
 
 SEEDS = int(os.environ.get("NEST_SIMULATION_SEEDS", "56"))
 
@@ -20,5 +21,6 @@ def test_each_healthy_key_has_the_history_of_a_clean_run_and_no_effect_is_repeat
     ended = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, check=False)
     assert ended.returncode == 0, ended.stderr
     counts = json.loads(ended.stdout)
-    assert all(counts[each] for each in [*ENTRANCES, "kill", "interrupt", "bug", "faults", "repeats", "segments"])
+    drawn = [*ENTRANCES, *MISHAPS, "faults", "repeats", "retried", "segments", "upgrades"]
+    assert [each for each in drawn if not counts.get(each)] == []
     assert counts["histories"] > 2 * SEEDS
