@@ -14,11 +14,11 @@ import nest_fast as nest
 from . import events, pipelines
 from .figures import Figure
 from .harness import over
-from .workloads import FLIGHTS, JOINS, KNOTS, MANY_KEYS, Workload
+from .workloads import FLIGHTS, JOINS, KNOTS, MANY_KEYS, Workload, demonstration
 
 APPENDS = [
     Workload("deterministic_journal", pipelines.journal(), events.remarks(), 200_000),
-    Workload("semantic_journal", pipelines.journal(semantic=True), events.remarks(), 200_000),
+    Workload("semantic_journal", pipelines.journal(semantic=True), events.remarks(), 200_000, demonstration),
 ]
 
 

@@ -6,7 +6,7 @@ from nest_fast import reference
 
 from . import events, pipelines
 from .harness import over
-from .workloads import WORKLOADS, Workload, function_host
+from .workloads import WORKLOADS, Workload, demonstration, function_host
 
 LOCAL = pipelines.pipeline(["said"], [pipelines.semantic_knot("intent", "said", threshold=0.4)], [])
 COUNTING = pipelines.pipeline(["reading"], [{"id": "tenth", "strategy": "every_tenth"}], [])
@@ -56,7 +56,7 @@ UNITS = [
     lone_knot("deterministic_knot"),
     lone_knot("knot_with_field", field="value"),
     lone_knot("emit_descriptor", pipelines.emit("one", "published")),
-    Workload("semantic_knot", LOCAL, events.remarks(per_key=4), 100_000),
+    Workload("semantic_knot", LOCAL, events.remarks(per_key=4), 100_000, demonstration),
     Workload("python_integrator", LOCAL, events.remarks(per_key=4), 100_000, integrator),
     Workload("python_processor", pipelines.sensors(1), events.readings(1000), 100_000, processor),
     Workload("python_strategy", COUNTING, events.readings(1000), 100_000, strategies={"every_tenth": EveryTenth}),

@@ -64,6 +64,10 @@ def function_host(nest: Any) -> dict[str, Any]:
     return {"controllers": [nest.FunctionHost({"quote": quote})]}
 
 
+def demonstration(nest: Any) -> dict[str, Any]:
+    return {"integrator": nest.demo_integrator}
+
+
 def inference_stub(nest: Any) -> dict[str, Any]:
     return {"controllers": [nest.InferenceStub()]}
 
