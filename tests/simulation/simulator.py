@@ -131,6 +131,8 @@ class Simulation:
             if self.scenario.is_live and has_calls_at_once(clean):  # a session takes their answers as they come
                 continue
             expected, found = history_of(clean, key), [each for log in logs for each in history_of(log, key)]
+            if is_retried and self.scenario.is_live:  # a session stamps the answer even if the key has closed
+                expected, found = ([re.sub(r',"at":\d+', "", each) for each in lines] for lines in (expected, found))
             for at, (ours, theirs) in enumerate(zip([*found, "the end"], [*expected, "the end"], strict=False)):
                 assert ours == theirs, f"tuple {at} of {key} is\n{ours}\nand in a clean run\n{theirs}"
             self.counts.update(histories=1, retried=len(clean.select(fact_type="nest.retry")))
