@@ -17,7 +17,12 @@ PRIVATE_BYTES = 256 << 20
 
 FEED_WINDOW = 1 << 16  # facts of held keys that a feed passes over, to reach those of other keys
 
-# The stop for runaway waves; docs/limits.md explains the accounting.
+# The stop for runaway waves. Each tuple carries the knots, processors and controllers that led to it, and reaching one
+# of them again is a lap. A controller counts once for each type that it claims. A knot makes no lap when it adopts the
+# response to its own request, or is given a fact from outside meanwhile, and within a `budget` only an episode's first
+# request is charged. A ring that fans out could fill memory before its first lap, so past `FREE_ECHOES` each further
+# branch to the same knot is a lap that costs 1. A wave is stopped when it adds to one of three sums that is past its
+# limit: its own cost, the cost of its call (or fed fact), or that call's number of laps.
 DEFAULT_LOOP_LIMIT = 10_000  # what the laps that descend from one seed may cost
 WORLD_LAP_COST = 1  # a lap through a controller or Python code, which may decide to stop
 CLOSED_LAP_COST = 100  # a lap of built-in knots and descriptors alone, which hardly can

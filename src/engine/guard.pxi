@@ -1,4 +1,4 @@
-# The stop for runaway waves. docs/limits.md explains the accounting.
+# The stop for runaway waves. nest_fast/limits.py explains the accounting.
 #
 # Each tuple in a wave knows the stations that led to it. Meeting one again is a lap, which is charged to the
 # wave. The guard only keeps the accounts: the engine stops a wave that is overspent, between two tuples.
