@@ -19,7 +19,7 @@ CORPUS ?= build/corpus
 
 .PHONY: run build test lint bench test-lowest test-slow test-sanitized test-install fuzz clean
 
-run: $(VENV)/.built
+run: $(VENV)/.built-tables
 	@mkdir -p build
 	$(BIN)/nest-fast run examples/flights/pipeline.yaml --facts examples/flights/events.jsonl \
 		--out build/flights.jsonl --overwrite
