@@ -26,6 +26,7 @@ cdef class Cursor:
     cdef list processors  # or None
     cdef size_t next_station  # of the tuple at the cursor: 0 for the topology, then the processors
     cdef bint resumable  # the exception on its way out left every register whole
+    cdef object change  # a `Change` if there is a strategy or an integrator in Python, where Ctrl-C could be raised
 
     def __cinit__(self):
         self.causes = new deque[Cause]()
@@ -77,7 +78,11 @@ cdef class Cursor:
         cdef bint done
         self.resumable = False
         try:
-            done = self.work(feed, most_steps, BRIEF_ROWS)
+            if self.change is None:
+                done = self.work(feed, most_steps, BRIEF_ROWS)
+            else:
+                self.resumable = True
+                done = self.change.holding_back_interrupts(work_by_tuples, self, feed, most_steps)
             while not done:
                 self.resumable = True
                 PyErr_CheckSignals()
@@ -266,3 +271,18 @@ cdef class Cursor:
         if kind_of(self.turn.row) == FACT and route != NULL and route.claimed:
             self.claimed.push_back(Claimed(self.cursor, self.turn.cause, self.turn.guard.hold(self.turn.cause.seed)))
         return 0
+
+
+def work_by_tuples(Cursor cursor, Feed feed, size_t most_steps):
+    """`work` to its end. Ctrl-C waits for the tuple in hand, since a clew that is half wound cannot be put back."""
+    cdef bint done = False
+    change = cursor.change
+    prepare_to_throw()
+    change.begin()
+    cursor.resumable = False
+    while not (done or change.interrupted):
+        done = cursor.work(feed, most_steps, 1)
+        PyErr_CheckSignals()
+    cursor.resumable = True
+    change.end()
+    return done

@@ -27,6 +27,10 @@ cdef class Engine(Cursor):
         self.topology = Topology.__new__(Topology)
         self.topology.start(self.turn)
         self.topology.integrator, self.topology.census = integrator, self.census
+        if strategies or integrator is not None:
+            from nest_fast.rules.interrupts import Change
+
+            self.change = Change()
         if processors:
             self.processors = [getattr(processor, "apply", processor) for processor in processors]
             self.turn.guard.processors = ProcessorStations(len(self.processors))

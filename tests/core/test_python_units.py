@@ -1,5 +1,7 @@
 """Strategies and integrators written in Python."""
 
+import signal
+
 import pytest
 
 from nest_fast.errors import Defect
@@ -53,9 +55,30 @@ def test_a_failing_strategy_commits_nothing_of_its_own_and_spares_other_knots(co
     assert [each.fact_type or each.payload["knotId"] for each in engine.log[4:]] == ["g", "nest.failed", "h"]
 
 
-def test_an_interrupt_inside_the_topology_stops_the_engine(core):
+def test_ctrl_c_waits_for_the_tuple_that_a_strategy_or_an_integrator_has_in_hand(core):
+    class Interrupted(Pairs):
+        def wind(self, fact):
+            signal.raise_signal(signal.SIGINT)
+            return super().wind(fact)
+
     def integrator(texts):
-        raise KeyboardInterrupt
+        signal.raise_signal(signal.SIGINT)
+        return {"state": "", "grade": 1}
+
+    options = {"strategies": {"pairs": Interrupted}, "integrator": integrator}
+    engine = fed(core, PAIRS, semantic("c"), **options)
+    for seeds in ([fact("a"), say("x"), fact("a")], [], []):
+        with pytest.raises(KeyboardInterrupt):
+            engine.run(seeds)
+    engine.run([])
+    assert understandings(engine.log) == [{"state": "", "grade": 1}, {"offsets": [2, 4]}]
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_second_ctrl_c_gets_out_of_one_that_never_returns_and_stops_the_engine(core):
+    def integrator(texts):
+        while True:
+            signal.raise_signal(signal.SIGINT)
 
     engine = fed(core, semantic("c"), integrator=integrator)
     with pytest.raises(KeyboardInterrupt):

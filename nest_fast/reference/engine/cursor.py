@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...rules import defects
 from ...rules.answers import INTENTIONS
+from ...rules.interrupts import Change
 from ...rules.processor_laps import ProcessorStations
 from ..checkpoint.resting import RestingKeys
 from ..checkpoint.state import forget_waves
@@ -19,7 +20,6 @@ from .claims import Claim
 from .counts import forget_counts
 from .guard import Cause, seed_cause
 from .history import History
-from .interrupts import Change
 from .topology import Topology
 from .turn import Batch, answers
 

@@ -1,13 +1,13 @@
 """Ctrl-C, held back while the registers disagree with the log.
 
-The compiled core looks for signals between tuples. Python would raise anywhere, so here they must be made to wait.
+Compiled code looks for signals between tuples. Python would raise anywhere: in the reference, or in a user's strategy.
 """
 
 from __future__ import annotations
 
-import signal
-import threading
+import _signal as signal  # type: ignore[import-not-found]  # the same calls, less enums that cost ten times as much
 from collections.abc import Callable
+from threading import get_ident, main_thread
 from typing import TypeVar
 
 Result = TypeVar("Result")
@@ -18,33 +18,32 @@ class Change:
 
     def __init__(self) -> None:
         self.under_way = False
-        self._interrupted = False
+        self.interrupted = False
 
     def begin(self) -> None:
         self.under_way = True
 
     def end(self) -> None:
         self.under_way = False
-        if self._interrupted:
-            self._interrupted = False
+        if self.interrupted:
+            self.interrupted = False
             raise KeyboardInterrupt
 
-    def holding_back_interrupts(self, call: Callable[[], Result]) -> Result:
+    def holding_back_interrupts(self, call: Callable[..., Result], *arguments: object) -> Result:
         """An application's own handler is left alone."""
-        in_main_thread = threading.current_thread() is threading.main_thread()
-        if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-            return call()
+        if get_ident() != main_thread().ident or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+            return call(*arguments)
         try:
             signal.signal(signal.SIGINT, self._interrupt)
-            return call()
+            return call(*arguments)
         finally:
             self._restore_handler()
 
     def _interrupt(self, *_: object) -> None:
-        if not self.under_way or self._interrupted:  # a second one is for a strategy that never returns
+        if not self.under_way or self.interrupted:  # a second one is for a strategy that never returns
             self._restore_handler()  # since this may be cutting short the `finally` above
             raise KeyboardInterrupt
-        self._interrupted = True
+        self.interrupted = True
 
     def _restore_handler(self) -> None:
         if signal.getsignal(signal.SIGINT) == self._interrupt:
