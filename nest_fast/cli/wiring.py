@@ -67,7 +67,7 @@ class Wiring(NamedTuple):
         return _load_function(self.integrator, self.folder)(texts)
 
     def __call__(self) -> list[Controller]:
-        controllers: list[Controller] = []
+        controllers = _Controllers(self)
         hosted: Mapping[str, Callable[..., Any]] = {}
         if self.functions:
             from ..controllers.function_host import FunctionHost
@@ -89,6 +89,15 @@ class Wiring(NamedTuple):
 
             controllers.append(InferenceStub())
         return controllers
+
+
+class _Controllers(list["Controller"]):
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+
+    def widened(self, instructions: tuple[str, ...]) -> list[Controller]:
+        """Fresh ones that also answer these, which only the open work of an earlier pipeline names."""
+        return self._wiring._replace(instructions=self._wiring.instructions + instructions)()
 
 
 def _refuse_unanswerable(pipeline: Pipeline, controllers: list[Controller]) -> None:

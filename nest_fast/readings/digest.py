@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core_types import KINDS
 from . import DIGEST_KEYS
-from .folding import count_by
+from .folding import count_by, offsets_by
 from .lanes import KeyDigest, LaneReader
 from .opening import Logs, Named, distinct_key
 from .outcomes import Exchanges
@@ -130,7 +130,8 @@ def _outcomes(standing: Standing, topology: RegisteredUnits, intentions: Exchang
     found = []
     publications = standing.facts(*{fact_type for _, fact_type in topology.routes})
     for (fact_type, knot), count in count_by(publications, "fact_type", "knot").items():
-        found += [(bind, "published", share) for bind, share in topology.publishers(knot, fact_type, count)]
+        shares = topology.publishers(knot, fact_type, count, _offset_finder(publications, fact_type, knot))
+        found += [(bind, "published", share) for bind, share, _ in shares]
     requests, failures = (_offsets(standing.facts(name)) for name in (SERVICE_REQUEST, SERVICE_FAILED))
     terminals = intentions.terminals_of(requests)
     failed = np.isin(terminals, failures)
@@ -142,6 +143,12 @@ def _outcomes(standing: Standing, topology: RegisteredUnits, intentions: Exchang
                 unfolds = kind == "published" and named in topology.binds and topology.binds[named].unfolds
                 found.append((named, "unfolded" if unfolds else kind, count))
     return found
+
+
+def _offset_finder(publications: LogView, fact_type: str | None, knot: str | None) -> Callable[[int], int]:
+    """The offset of the nth of those from one knot. It looks only if it is asked, which takes an upgrade."""
+    offsets = cache(lambda: offsets_by(publications.select(fact_type=fact_type or ""), "knot")[knot,])
+    return lambda index: int(offsets()[index])
 
 
 def _candidates(standing: Standing, limit: int | None) -> tuple[int, list[tuple[int, int, int, str | None]]]:

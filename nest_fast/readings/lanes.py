@@ -237,9 +237,12 @@ class _OneKey:
         outcomes: defaultdict[str, list[FiringEnd]] = defaultdict(list)
         fired: Counter[str] = Counter()
         for (fact_type, knot, named), offsets in self._facts.items():
-            for bind, share in self._topology.publishers(knot, fact_type, len(offsets)):
+            lasts = {}
+            for bind, share, last in self._topology.publishers(knot, fact_type, len(offsets), offsets.item):
                 fired[bind] += share
-                outcomes[bind].append(FiringEnd("published", int(offsets[-1]), fact_type or ""))
+                lasts[bind] = last
+            for bind, last in lasts.items():
+                outcomes[bind].append(FiringEnd("published", int(offsets[last]), fact_type or ""))
             if named is not None and fact_type in (SERVICE_REQUEST, BIND_REJECTED):
                 fired[named] += len(offsets)
                 reasoning = ends(self._facts.get((SERVICE_REASONING, None, named), _NONE), ENDS)
@@ -252,7 +255,16 @@ class _OneKey:
         return outcomes, fired
 
     def _registered(self, bind: str) -> RegisteredBind:
-        return self._topology.binds.get(bind) or RegisteredBind(bind, -1, "invalid", None)
+        """The first definition that this key woke, if that keeps the key; or else the latest."""
+        latest = self._topology.binds.get(bind) or RegisteredBind(bind, -1, "invalid", None)
+        if not latest.earlier:
+            return latest
+        woken = [each for each in latest.definitions if any(self._is_ready_under(each, knot) for _, knot in each.sockets)]
+        return next((each for each in woken if each.kind == "operator" and each.fires != "every"), (woken or [latest])[-1])
+
+    def _is_ready_under(self, definition: RegisteredBind, knot: str) -> bool:
+        ready = self._readiness.get((knot,), _NONE)
+        return bool(((definition.offset < ready) & (ready < definition.until)).any())
 
     def _bind(self, bind: str, fired: int, outcomes: list[FiringEnd]) -> BindDigest:
         rendezvous, absorbed = self._states.get(("open_rendezvous", bind)), self._states.get(("absorbed", bind))

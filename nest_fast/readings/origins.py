@@ -63,16 +63,18 @@ class _Binds:
 
     def __init__(self, topology: RegisteredUnits) -> None:
         self._woken_by: defaultdict[str | None, list[RegisteredBind]] = defaultdict(list)
-        for bind in topology.binds.values():
+        for bind in (each for latest in topology.binds.values() for each in latest.definitions):
             for knot in {knot for _, knot in bind.sockets}:
                 self._woken_by[knot].append(bind)
         self._scopes: defaultdict[str, dict[str | None, Origins]] = defaultdict(dict)
         self._firings: defaultdict[object, deque[Origins]] = defaultdict(deque)
         self._last: dict[object, Origins] = {}
+        self._holders: dict[str, RegisteredBind] = {}  # the definition that a rendezvous began under
 
     def wake(self, offset: int, knot: str | None, inputs: Origins) -> None:
         for bind in self._woken_by.get(knot, ()):
-            if bind.offset > offset:
+            holder = self._holders.get(bind.id)
+            if holder is not bind and (holder or not bind.offset < offset < bind.until):
                 continue
             if bind.kind == "emit":  # whose publication names its knot and its type, but not itself
                 self._firings[knot, bind.writes].append(inputs)
@@ -80,6 +82,9 @@ class _Binds:
             scope, firings = self._scopes[bind.id], self._firings[bind.id]
             has_fired = all(needed in scope for _, needed in bind.sockets)
             scope[knot] = inputs
+            self._holders[bind.id] = bind
+            if bind.fires == "every" and all(needed in scope for _, needed in bind.sockets):
+                del self._holders[bind.id]
             if has_fired and (bind.fires == "once" or (bind.fires == "every" and bind.on not in (None, knot))):
                 continue
             if bind.fires == "until_success" and bind.id in self._last:

@@ -43,6 +43,7 @@ class FiringEnd(NamedTuple):
     result: str | None = None  # a preview
     sown: tuple[str, ...] = ()  # the knots of an unfold, then its closing bind
     heads: tuple[int, ...] = ()  # the offsets of an unfold's head facts
+    instruction: str | None = None  # of the request
 
 
 def preview(tuple_: WaveTuple, *path: str) -> str:
@@ -79,7 +80,8 @@ class Exchanges:
 
     def outcome(self, log: Log, request: int, reasoning: Sequence[int]) -> FiringEnd:
         uid, answer, reasoned = self._thread(log, request, reasoning)
-        pending = FiringEnd("pending", request, uid=uid, request=request, reasoning=reasoned)
+        instruction = text_member(log[request].data, "instruction")
+        pending = FiringEnd("pending", request, uid=uid, request=request, reasoning=reasoned, instruction=instruction)
         if answer is None:
             return pending
         ended = pending._replace(offset=answer.offset)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from math import inf
 from typing import NamedTuple
 
 from ..rules.times import format_time
@@ -44,6 +45,8 @@ def overview(digest: Digest) -> list[Branch]:
         words = [*_socket_name(name), _word("knot", knot_id), _readiness(count)]
         if expired := digest.expired.get(knot_id):
             words.append(Word("open", f"expired ×{expired:,}"))
+        if knot_id in topology.knots and topology.knots[knot_id].is_removed:
+            words.append(Word("note", "removed"))
         return Branch([*words, *_sown(topology, knot_id)])
 
     branches = []
@@ -52,6 +55,8 @@ def overview(digest: Digest) -> list[Branch]:
         words = [_word("bind", bind.id), *(outcomes or [_word("note", "never fired")])]
         if bind.writes is not None:
             words.append(_word("fact", f"→ {bind.writes}"))
+        if bind.until < inf or bind.earlier:
+            words += _offsets("removed at", int(bind.until)) if bind.until < inf else _offsets("changed at", bind.offset)
         branches.append(Branch(words, _bounded([knot(*socket) for socket in bind.sockets], "knot")))
     bound = {knot_id for bind in topology.binds.values() for _, knot_id in bind.sockets}
     branches += [knot(None, knot_id) for knot_id in topology.knots if knot_id not in bound]
@@ -120,7 +125,7 @@ def _bind(bind: BindDigest, topology: RegisteredUnits, closed_by: Mention | None
     if registered and registered.sown_by:
         words.append(_word("note", f"sown by {registered.sown_by}"))
     requests = [
-        _request(outcome, registered.instruction if registered else None, len(bind.outcomes) > 1)
+        _request(outcome, len(bind.outcomes) > 1)
         for outcome in bind.outcomes
         if outcome.request is not None
     ]
@@ -148,10 +153,10 @@ def _inputs(inputs: Origins | None) -> list[Word]:
     return _offsets(caption, *first) + _offsets("…" if inputs.more else None, *last)
 
 
-def _request(outcome: FiringEnd, instruction: str | None, with_outcome: bool) -> Branch:
+def _request(outcome: FiringEnd, with_outcome: bool) -> Branch:
     words = [_word("note", f"asks {outcome.uid or ''}"), *_offsets(None, outcome.request)]
-    if instruction:
-        words.append(_word("note", f"“{shorten(instruction, PREVIEW_WIDTH)}”"))
+    if outcome.instruction:
+        words.append(_word("note", f"“{shorten(outcome.instruction, PREVIEW_WIDTH)}”"))
     words += [*_offsets("reasoning", outcome.reasoning), *_offsets("heads", *outcome.heads[:MOST_CHILDREN])]
     if with_outcome:
         words += _outcome(outcome)

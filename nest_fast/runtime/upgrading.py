@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from ..errors import Defect
 from ..rules.upgrades import UPGRADE
@@ -27,10 +27,7 @@ def review(
     controllers: Iterable[Controller],
     fails_unanswered: bool,
 ) -> Iterable[Controller]:
-    """Refuse the pipeline, or leave with `opening` the upgrade that it needs. Returns the controllers to use.
-
-    Those that have a method `widened` are asked for the instructions that only open work still names.
-    """
+    """Refuse the pipeline, or leave with `opening` the upgrade that it needs. Returns the controllers to use."""
     changes, path = Changes(pipeline, engine.declarations(), opening.count_at_start), opening.files.log
     if not upgrade and (difference := changes.first_difference()):
         raise Defect(
@@ -41,24 +38,34 @@ def review(
     upgrades = bool(upgrade and changes)
     if not upgrades and not (changes.last_upgrade and _may_need_more(changes)):
         return controllers
-    from ..store.risks import Outlook
+    from ..store.risks import Outlook, asked_in
 
-    asked = [] if fails_unanswered else [engine.log[offset] for offset in engine.unanswered()]
+    asked = [] if fails_unanswered else asked_in(engine.log[offset] for offset in engine.unanswered())
     outlook = Outlook(changes, engine.holdings(), asked)
     needs = outlook.needs()
-    if needs.instructions and hasattr(controllers, "widened"):
-        controllers = controllers.widened(needs.instructions)
+    controllers = widened(controllers, needs)
     forced = upgrade == "force" or bool(not upgrades and changes.last_upgrade and changes.last_upgrade.forced)
-    risks = [*(outlook.risks() if upgrades else ()), *_unanswerable(pipeline, needs, controllers)]
+    risks = [*(outlook.risks() if upgrades else ()), *unanswered_needs(pipeline, needs, controllers)]
     if risks and not forced:
-        raise Defect(
-            f"{path} cannot {'be upgraded to' if upgrades else 'go on under'} pipeline {pipeline.id!r}:\n"
-            + "".join(f"  {risk}\n" for risk in risks)
-            + 'Keep what is named until that work has finished, or accept this with upgrade="force" (--upgrade force)'
-        )
+        raise refusal(f"{path} cannot {'be upgraded to' if upgrades else 'go on under'} pipeline {pipeline.id!r}", risks)
     if upgrades:
         opening.upgrade = changes.records(forced=bool(risks))
         engine.stage(opening.upgrade)  # a strategy in Python may refuse its config
+    return controllers
+
+
+def refusal(what: str, risks: list[str]) -> Defect:
+    return Defect(
+        f"{what}:\n"
+        + "".join(f"  {risk}\n" for risk in risks)
+        + 'Keep what is named until that work has finished, or accept this with upgrade="force" (--upgrade force)'
+    )
+
+
+def widened(controllers: Iterable[Controller], needs: Needs) -> Iterable[Controller]:
+    """The command line hosts only the functions that are named, so it must be told of those that open work needs."""
+    if needs.instructions and controllers and hasattr(controllers, "widened"):
+        return cast("Iterable[Controller]", controllers.widened(needs.instructions))
     return controllers
 
 
@@ -79,7 +86,7 @@ def _asks_for_more(part: Any, pipeline: Pipeline) -> bool:
     return any(_asks_for_more(each, pipeline) for each in part.values())
 
 
-def _unanswerable(pipeline: Pipeline, needs: Needs, controllers: Iterable[Controller]) -> list[str]:
+def unanswered_needs(pipeline: Pipeline, needs: Needs, controllers: Iterable[Controller]) -> list[str]:
     """Nothing for a machine whose controllers leave even the pipeline's own intentions to its caller."""
     from .routing import unanswerable
 

@@ -18,7 +18,8 @@ OTHER_POLL_SECONDS = 0.005
 class Clock:
     """`seconds` is a function like `time.time`, which is the default."""
 
-    def __init__(self, seconds: Callable[[], float] | None) -> None:
+    def __init__(self, seconds: Callable[[], float] | None, keeps_deadlines: bool) -> None:
+        self.keeps_deadlines = keeps_deadlines  # or else it only stamps facts
         self._seconds = seconds
         self.poll_seconds = WALL_POLL_SECONDS if seconds in (None, time.time) else OTHER_POLL_SECONDS
         try:

@@ -53,9 +53,9 @@ class OneMachine:
                 raise
             logger.error("a defect for which no caller is waiting", exc_info=defect)
         machine.engine.count_open_keys()  # the first count looks at every key
-        changed = self._changed if pipeline.has_deadlines else workers.announce
+        changed = self._changed if clock and clock.keeps_deadlines else workers.announce
         self.shared = _new_driver(machine, pipeline, workers, changed, clock)
-        if clock and pipeline.has_deadlines:
+        if clock and clock.keeps_deadlines:
             self.alarm = Alarm(clock, machine.engine.next_deadline, self._ring)
 
     @property
@@ -155,7 +155,7 @@ class MachinePerKey:
         self._agenda = Agenda()
         self._due: deque[str | None] = deque()  # taken off it, and not yet woken
         self._waiting = self._folder.count_waiting()  # of the keys whose machine is closed, those with work open
-        self.alarm = Alarm(clock, self._agenda.earliest, self._ring) if clock and pipeline.has_deadlines else None
+        self.alarm = Alarm(clock, self._agenda.earliest, self._ring) if clock and clock.keeps_deadlines else None
         # `unanswered` is for what an earlier session left, once: opening a key again must repeat no effect.
         self._unrecovered = self._folder.marked()
         self._recovering = asyncio.create_task(self._recover())

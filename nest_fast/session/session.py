@@ -18,6 +18,7 @@ from ..runtime.status import UNKNOWN, Status
 from ..store.sinks import check_segment_bytes
 from .alarm import Clock
 from .following import Subscriber
+from .deployment import deploy
 from .hosts import MachinePerKey, OneMachine
 from .inputs import Inputs, check_key
 from .key_folder import KeyFolder
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from ..protocol import Log, StrPath, WaveTuple
     from ..runtime.leftovers import Unanswered
     from ..runtime.machine import Machine
+    from ..runtime.upgrading import Upgrade
     from .driver import Driver
 
 MAX_IN_FLIGHT = 1024
@@ -78,6 +80,7 @@ class Session:
             unanswered,
             clock,
             timestamps,
+            machine.engine.count_deadlines() > 0,
         )
 
     @classmethod
@@ -95,9 +98,13 @@ class Session:
         clock: Callable[[], float] | None = None,
         timestamps: bool = False,
         on_discharge: Callable[[Discharged], object] | None = None,
+        upgrade: Upgrade = False,
         **options: Any,
     ) -> Self:
-        """A session that gives each key its own machine, stored in `folder`. `options` go to each machine."""
+        """A session that gives each key its own machine, stored in `folder`. `options` go to each machine.
+
+        `upgrade` reads every log to judge a changed pipeline, which each then takes when it is next opened.
+        """
         if max_open < 1:
             raise ValueError(f"max_open must be at least 1, not {max_open}")
         if "store" in options:
@@ -105,12 +112,15 @@ class Session:
         controllers = options["controllers"] = tuple(controllers)
         check_segment_bytes(options.get("segment_bytes"))
         assembly = {name: value for name, value in options.items() if name not in ("segments", "segment_bytes")}
-        cls.machine_class(pipeline, **assembly)  # a faulty assembly is refused now, and not at each key
+        cls.machine_class(pipeline, upgrade=upgrade, **assembly)  # a faulty assembly is refused now, not at each key
+        _refuse_unanswerable(pipeline, controllers)
+        KeyFolder(folder)  # and so is a folder that cannot be made
+        deployment = deploy(cls.machine_class.core, os.fspath(folder), pipeline, upgrade, controllers)
+        options["upgrade"] = deployment.upgrade
         session = cls.__new__(cls)
         host = partial(MachinePerKey, cls.machine_class, os.path.abspath(folder), options, max_open, idle_seconds)
         workers = Workers(max_in_flight, discharge_timeout, Meter(on_discharge))
-        session._assemble(pipeline, host, controllers, workers, unanswered, clock, timestamps)
-        KeyFolder(folder)  # and so is a folder that cannot be made
+        session._assemble(pipeline, host, controllers, workers, unanswered, clock, timestamps, deployment.has_deadlines)
         return session
 
     def _assemble(
@@ -122,16 +132,14 @@ class Session:
         unanswered: Unanswered | None,
         clock: Callable[[], float] | None,
         timestamps: bool,
+        has_earlier_deadlines: bool,
     ) -> None:
         check_policy(unanswered)
-        if missing := unanswerable(pipeline, controllers):
-            raise UsageError(
-                f"pipeline {pipeline.id!r} can project intentions that no controller answers: {', '.join(missing)}. "
-                "Pass controllers=[nest.FunctionHost({instruction: function})], with the names that the pipeline uses"
-            )
+        _refuse_unanswerable(pipeline, controllers)
+        keeps_deadlines = pipeline.has_deadlines or has_earlier_deadlines
         self.pipeline = pipeline
         self._controllers = controllers
-        self._clock = Clock(clock) if timestamps or pipeline.has_deadlines else None
+        self._clock = Clock(clock, keeps_deadlines) if timestamps or keeps_deadlines else None
         self._inputs = Inputs(pipeline)
         self._workers = workers
         self._make_host = partial(host, pipeline, self._workers, unanswered, self._clock)
@@ -140,7 +148,7 @@ class Session:
         self._borrowers = 0
         self._closing = False
         self._finishing: asyncio.Task[None] | None = None
-        if pipeline.has_deadlines and inside_a_loop():  # they do not wait for the first call
+        if keeps_deadlines and inside_a_loop():  # they do not wait for the first call
             self._open_host()
 
     async def submit(
@@ -348,3 +356,11 @@ def _settles(wait: object) -> bool:
     if wait not in ("settled", "committed"):
         raise ValueError(f"wait must be 'settled' or 'committed', not {wait!r}")
     return wait == "settled"
+
+
+def _refuse_unanswerable(pipeline: Pipeline, controllers: tuple[Controller, ...]) -> None:
+    if missing := unanswerable(pipeline, controllers):
+        raise UsageError(
+            f"pipeline {pipeline.id!r} can project intentions that no controller answers: {', '.join(missing)}. "
+            "Pass controllers=[nest.FunctionHost({instruction: function})], with the names that the pipeline uses"
+        )

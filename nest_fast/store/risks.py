@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..readings.vocabulary import INFERENCE_REQUEST, SERVICE_REQUEST, member, text_member
@@ -11,6 +11,7 @@ from ..readings.wording import counted
 from ..rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED
 from ..rules.records import CLOSES_ID, EmitSpec, InvalidRecord, KnotSpec, OperatorSpec, parse_descriptor, parse_knot
 from ..rules.upgrades import Holding, UnitId, takes_over
+from ..rules.values import read_exactly
 from .records import Changes, title
 
 if TYPE_CHECKING:
@@ -35,16 +36,31 @@ class Work(NamedTuple):
     lacks: frozenset[str]
 
 
-class Outlook:
-    """`asked` are the intentions that await an answer."""
+class Asked(NamedTuple):
+    """What matters of an intention that awaits its answer."""
 
-    def __init__(self, changes: Changes, holdings: list[Holding], asked: list[WaveTuple]) -> None:
+    fact_type: str | None
+    service: dict[str, Any]  # its instruction and its `emit`
+
+
+def asked_in(intentions: Iterable[WaveTuple]) -> list[Asked]:
+    """Each kind once."""
+    found = {}
+    for each in intentions:
+        instruction, emit = text_member(each.data, "instruction"), member(each.data, "emit")
+        emit = emit.to_json() if hasattr(emit, "to_json") else b"null"
+        found[each.fact_type, instruction, emit] = None
+    return [Asked(sort, {"instruction": instruction, "emit": read_exactly(emit)}) for sort, instruction, emit in found]
+
+
+class Outlook:
+    def __init__(self, changes: Changes, holdings: list[Holding], asked: list[Asked]) -> None:
         self._changes, self._holdings = changes, holdings
         self._wanted = {unit: _spec_of(unit[0], payload) for unit, payload in changes.wanted.items()}
         self._before = {unit: _spec_of(unit[0], each.payload) for unit, each in changes.in_force.items()}
         self.work = [work for holding in holdings if (work := self._work_of(holding))]
         self._asks_world = any(each.fact_type == INFERENCE_REQUEST for each in asked)
-        self._services: list[Any] = [each.data for each in asked if each.fact_type == SERVICE_REQUEST]
+        self._services: list[Any] = [each.service for each in asked if each.fact_type == SERVICE_REQUEST]
         for work in self.work:
             if isinstance(work.spec, OperatorSpec):
                 self._services.append({"instruction": work.spec.instruction, "emit": work.spec.emit})
@@ -80,6 +96,18 @@ class Outlook:
             through_world and not pipeline.winds_through_world,
         )
 
+    def has_deadlines(self) -> bool:
+        return any(isinstance(each.spec, KnotSpec) and each.spec.expiry for each in self.work)
+
+    def notes(self) -> Iterator[str]:
+        for unit, spec, keys, _ in self.work:
+            if unit in self._wanted:
+                lasts = not spec.resets if isinstance(spec, KnotSpec) else False
+                until = "they close, since it never resets" if lasts else "their open work has finished"
+                yield f"{title(unit)} keeps an earlier definition on {counted(keys, 'key')}, until {until}"
+        if kept := sum(each.kept for each in self._holdings if _unit_of(each) in self._changes.changed):
+            yield f"{counted(kept, 'scope')} of `fires: every` will pass to the new definition, if they meet its demands"
+
     def risks(self) -> list[str]:
         """Each way in which the upgrade would strand open work or could repeat an effect, in words."""
         found = (*self._dropped(), *self._starved(), *self._unheard(), *self._repeated())
@@ -95,12 +123,18 @@ class Outlook:
 
     def _starved(self) -> Iterator[str]:
         """Open work that waits for what can no longer come."""
-        coming = {*self._changes.pipeline.fact_types, *self._published()}
-        coming.update(*map(_collected, self._wanted.values()))  # a caller may give a machine any fact
-        if not self._changes.pipeline.inputs:  # so only what a unit wrote is known to have stopped
-            written = {_written(spec) for spec in self._before.values()}
-            coming.update(*(_collected(work.spec) - written for work in self.work))
-        for unit, spec, keys, lacks in self.work:
+        sure = {*self._changes.pipeline.fact_types, *self._published()}
+        coming = sure.union(*map(_collected, self._wanted.values()))  # a caller may give a machine any fact
+        if not self._changes.pipeline.inputs:
+            coming.update(*(_collected(work.spec) for work in self.work))
+        coming -= {_written(spec) for spec in self._before.values()} - sure
+        unchanged = [
+            Work(unit, self._wanted[unit], each.open, each.lacks)
+            for each in self._holdings
+            if each.open and each.standing == "current" and (unit := _unit_of(each)) in self._wanted
+            if unit not in self._changes.changed
+        ]
+        for unit, spec, keys, lacks in (*self.work, *unchanged):
             lost: list[str] = []
             if isinstance(spec, KnotSpec):
                 dead = [rule for rule in spec.rules if coming.isdisjoint(rule.fact_types)]
