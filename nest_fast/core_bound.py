@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .readings.summary import Summary
     from .readings.verify import Finding
     from .runtime.leftovers import Unanswered
+    from .runtime.upgrading import Upgrade
 
 
 class CoreBound:
@@ -114,6 +115,7 @@ class CoreBound:
         controllers: Controllers = (),
         integrator: Integrator | None = None,
         resume: bool = False,
+        upgrade: Upgrade = False,
         skip: int | None = None,
         rejects: Rejects | None = None,
         results: str | Collection[str] = (),
@@ -134,6 +136,7 @@ class CoreBound:
         The work goes to `executor`, or else to `workers` local processes. `controllers` is a list that
         pickles, or a function that makes one. If a shard fails, the others finish, and then a `BatchError`
         names it. Calling again finishes only what is missing, and `resume` adds new sources to the folder.
+        `upgrade` takes every log to a changed pipeline, or none if it is refused for any.
         `facts` and the `fields` that describe them are as for `Pipeline.read_facts`. Afterwards, deadlines pass up
         to `until`, where "end" is the latest time in `facts`.
         """
@@ -159,6 +162,7 @@ class CoreBound:
             segment_bytes=segment_bytes,
             results=sorted({results} if isinstance(results, str) else set(results)),
             results_new=results_new,
+            upgrade=upgrade,
             unanswered=unanswered,
             retry_failed=retry_failed,
             until="end" if until == "end" else None if until is None else milliseconds(until),

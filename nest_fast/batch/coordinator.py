@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ..errors import Defect, LogFormatError, NestError, UsageError
 from ..io.rejects import Rejects, taking
 from ..readings.summary import combine
+from ..runtime.forecast import Forecast, merged
 from ..runtime.leftovers import check_policy
 from ..runtime.steps import check_results
 from ..store.deliveries import Deliveries
@@ -25,7 +26,7 @@ from .inputs import MAX_SHARDS, cut, default_shards, gather
 from .job import Job
 from .report import BatchError, BatchReport, Progress, ShardReport, SourceReport, reason_of
 from .results import ResultsOut, gather_results
-from .shard import Order, fingerprints_fed, run_shard
+from .shard import Order, cohorts_in, fingerprints_fed, run_shard
 from .split import Portion, Split, fingerprints_path, split_part
 
 if TYPE_CHECKING:
@@ -97,7 +98,10 @@ class _Call:
                 shards = int(manifest.get("shards") or default_shards(self._inputs, job.per_key))
             self._shards = shards
             self._ties = {"pipeline": job.pipeline.fingerprint, "per_key": job.per_key, "shards": shards}
-            self._folder.check(manifest, self._ties)
+            is_upgrade = job.upgrade and manifest
+            self._folder.check({**manifest, "pipeline": self._ties["pipeline"]} if is_upgrade else manifest, self._ties)
+            if job.upgrade is True and manifest.get("pipeline") != self._ties["pipeline"]:
+                self._judge_upgrade()
             self._parts = cut(self._inputs)
             self._splits = self._split_parts(dict.fromkeys(range(len(self._parts)), ()))
             times = (split.latest_time for split in self._splits if split.latest_time is not None)
@@ -116,10 +120,7 @@ class _Call:
         if len(known) < manifest.get("sources", 0):
             raise UsageError(f"{self._folder.sources} is missing or damaged, so what was fed is not known; {ELSEWHERE}")
         if is_old:
-            logs, step = sorted(path.glob("*.jsonl")), LOGS_IN_A_TASK if job.per_key else 1
-            fed = self._each(
-                fingerprints_fed, [(job, logs[at : at + step]) for at in range(0, len(logs), step)], "reading"
-            )
+            fed = self._each(fingerprints_fed, [(job, logs) for logs in self._log_groups()], "reading")
             known.add_unrecorded(joined(fed, sum(map(len, fed)) // SIZE))
         sources = self._sources()
         self._admitted = known.admit(sources, skip)
@@ -182,6 +183,17 @@ class _Call:
             results=sum(report.results for report in reports),
         )
 
+    def _log_groups(self) -> list[list[Path]]:
+        logs, step = sorted(self._folder.path.glob("*.jsonl")), LOGS_IN_A_TASK if self._job.per_key else 1
+        return [logs[at : at + step] for at in range(0, len(logs), step)]
+
+    def _judge_upgrade(self) -> None:
+        """For all the logs before any changes, so that a refusal leaves none upgraded."""
+        job = self._job
+        found = self._each(cohorts_in, [(job, logs) for logs in self._log_groups()], "reading")
+        cohorts = merged(cohort for cohorts in found for cohort in cohorts)
+        Forecast(job.pipeline, cohorts, job.new_controllers()).check(str(self._folder.path))
+
     def _sources(self) -> list[Source]:
         counts = [0] * len(self._inputs)
         for split in self._splits:
@@ -200,6 +212,8 @@ class _Call:
         """
         job, report = self._job, note.report
         if report is None or report.failed or not self._folder.is_as_noted(report):
+            return False
+        if job.upgrade and note.upgraded_to != self._ties["pipeline"]:
             return False
         if job.segments and not all((self._folder.path / name).is_dir() for name in report.logs):
             return False
@@ -309,6 +323,8 @@ def _check(job: Job, shards: int | None, skip: int | None, executor: Executor | 
         raise UsageError("give `workers` or `executor`, not both")
     if executor is not None and not isinstance(executor, Executor):
         raise UsageError("`executor` must be a concurrent.futures.Executor; a Dask client has `get_executor()`")
+    if job.upgrade not in (False, True, "force"):
+        raise UsageError(f'upgrade must be True or "force", not {job.upgrade!r}')
     check_policy(job.unanswered)
     check_results(job.pipeline, job.results)
 

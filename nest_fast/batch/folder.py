@@ -36,6 +36,7 @@ class Note(NamedTuple):
     report: ShardReport | None = None
     results: list[str] | None = None  # the types in its results file
     round: int | None = None  # if that has the results of only one round
+    upgraded_to: str | None = None  # the fingerprint of a pipeline
 
 
 class BatchFolder(NamedTuple):
@@ -103,7 +104,8 @@ class BatchFolder(NamedTuple):
         }
         for name, value in ties.items():
             if held and held.get(name) != value:
-                raise UsageError(f"{self.path} holds a batch with {differences[name]}; {ELSEWHERE}")
+                advice = "add --resume --upgrade (upgrade=True) to go on under this one, " * (name == "pipeline")
+                raise UsageError(f"{self.path} holds a batch with {differences[name]}; {advice}{ELSEWHERE}")
 
     def write_manifest(self, members: dict[str, Any]) -> None:
         members = {"format": FORMAT, **members}

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ..protocol import Integrator
     from ..runtime.leftovers import Unanswered
     from ..runtime.machine import Machine
+    from ..runtime.upgrading import Upgrade
 
 Controllers = Sequence["Controller"] | Callable[[], Sequence["Controller"]]
 
@@ -28,6 +29,10 @@ class Job(NamedTuple):
     segment_bytes: int | None
     results: list[str]  # fact types to write beside the logs
     results_new: bool  # only those that no earlier batch has delivered
+    upgrade: Upgrade
     unanswered: Unanswered | None
     retry_failed: bool
     until: int | Literal["end"] | None
+
+    def new_controllers(self) -> Sequence[Controller]:
+        return self.controllers() if callable(self.controllers) else self.controllers

@@ -19,6 +19,7 @@ from ..io.reading import read_facts, read_log
 from ..io.segments import stored_bytes
 from ..io.writing import write_lines
 from ..readings.summary import combine, summarize_live
+from ..runtime.forecast import Cohort, cohorts_of
 from ..store.files import Files
 from ..store.fingerprints import fingerprints_of
 from ..store.journal import Journal
@@ -69,7 +70,9 @@ def run_shard(job: Job, folder: BatchFolder, order: Order) -> ShardReport:
         report.resumed.extend(name for name, size in sizes.items() if finished.get(name) != size)
         pieces = note.pieces if report.failed else sorted({*note.pieces, *(piece.id for piece, _ in order.pieces)})
         since = order.round if job.results_new else None
-        folder.write_note(order.shard, Note(list(histories), pieces, order.spool.name, report, job.results, since))
+        pipeline = job.pipeline.fingerprint if job.upgrade else note.upgraded_to
+        note = Note(list(histories), pieces, order.spool.name, report, job.results, since, pipeline)
+        folder.write_note(order.shard, note)
         return report
 
 
@@ -79,6 +82,10 @@ def fingerprints_fed(job: Job, paths: Sequence[Path]) -> bytes:
     registrations = [record["payload"] for record in pipeline.records]
     logs = (read_log(core, path) for path in paths)
     return b"".join(core.fingerprints(own_inputs(core, log[:], pipeline.input_types, registrations)) for log in logs)
+
+
+def cohorts_in(job: Job, paths: Sequence[Path]) -> list[Cohort]:
+    return cohorts_of(job.machine.core, map(str, paths), job.pipeline)
 
 
 def _histories(job: Job, order: Order, known: Sequence[str]) -> dict[str, _History]:
@@ -147,7 +154,8 @@ def _run(
         job.pipeline,
         store=path,
         resume=True,
-        controllers=job.controllers() if callable(job.controllers) else job.controllers,
+        upgrade=job.upgrade,
+        controllers=job.new_controllers(),
         integrator=job.integrator,
         loop_limit=job.loop_limit,
         sync=job.sync,

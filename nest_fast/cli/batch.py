@@ -57,6 +57,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--out", metavar="DIR", type=options.named, required=True, help="the batch's folder; give it again to finish"
     )
     group.add_argument("--resume", action="store_true", help="add what is new in the sources to the folder")
+    options.add_upgrade(group)
     layout = group.add_mutually_exclusive_group()
     layout.add_argument("--shards", metavar="N", type=options.positive, help="machines (default: by input size)")
     layout.add_argument("--per-key", action="store_true", help="a machine and a log for each key")
@@ -96,6 +97,7 @@ def execute(args: argparse.Namespace) -> int:
                 controllers=wiring,
                 integrator=wiring.chosen_integrator,
                 resume=args.resume,
+                upgrade=args.upgrade,
                 skip=args.skip,
                 rejects=rejects,
                 results=args.results,

@@ -121,6 +121,17 @@ def add_results(group: Any, what: str, where: str) -> None:
     group.add_argument("--segment-bytes", metavar="N", type=positive, help="the same, with N bytes of lines in each")
 
 
+def add_upgrade(group: Any) -> None:
+    group.add_argument(
+        "--upgrade",
+        nargs="?",
+        const=True,
+        default=False,
+        choices=("force",),
+        help="with --resume, go on under a changed pipeline; force does so even if work is stranded or repeated",
+    )
+
+
 def add_assembly(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("controllers")
     group.add_argument("--functions", metavar="MODULE", type=named, help="host the functions of a module or a .py file")
@@ -167,6 +178,8 @@ def check_shared(args: argparse.Namespace) -> None:
         error("--retry-failed goes with --resume")
     if args.retry_failed and args.unanswered in ("keep", "fail"):
         error(f"--retry-failed discharges what is unanswered, so it cannot go with --unanswered {args.unanswered}")
+    if args.upgrade and not args.resume:
+        error("--upgrade goes with --resume")
     if args.type_field and None not in inputs:
         error("--type-field describes --facts; a row of --source has the type of its input")
     if (args.type_field and not args.key_field) or (args.key_field and not args.type_field and not any(inputs)):

@@ -103,6 +103,8 @@ class Intake:
 
 def _say_recovery(recovery: Recovery, log: Log) -> None:
     say(f"resumed with {counted(log.stop, 'tuple')}")
+    if recovery.upgraded:
+        say("  upgraded to the changed pipeline")
     if recovery.set_aside:
         say(f"  an unfinished end was set aside in {recovery.set_aside}")
     if recovery.recomputed:

@@ -46,6 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     existing = group.add_mutually_exclusive_group()
     existing.add_argument("--overwrite", action="store_true", help="replace output files that exist")
     existing.add_argument("--resume", action="store_true", help="carry on the log in --out, with what is new to it")
+    options.add_upgrade(group)
     options.add_results(
         group,
         "write just the facts of this type, and the log only if --out is given",
@@ -70,7 +71,7 @@ def execute(args: argparse.Namespace) -> int:
             controllers = wiring.checked(pipeline)
             with progress.waiting("reading"):
                 given = read_given(args, pipeline, values)
-                latest = given.latest_time if pipeline.has_deadlines else None
+                latest = given.latest_time if pipeline.has_deadlines or args.resume else None
                 until = latest if until == "end" else until
                 if outputs.store or len(given.counts) > 1 or args.skip:
                     from .resuming import Intake
@@ -81,6 +82,7 @@ def execute(args: argparse.Namespace) -> int:
                     pipeline,
                     store=outputs.store,
                     resume=args.resume,
+                    upgrade=args.upgrade,
                     controllers=controllers,
                     integrator=wiring.chosen_integrator,
                     loop_limit=args.loop_limit,

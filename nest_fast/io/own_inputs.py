@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..authoring.vocabulary import RESERVED_NAMESPACES
 from ..rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED, KNOT_READY
+from ..rules.upgrades import UPGRADE
 from ..rules.values import ArrayHandle
 from .writing import PART_BYTES
 
@@ -46,7 +47,8 @@ def _published_types(registrations: Iterable[Payload]) -> set[str]:
 
 def own_inputs(core: Core, view: LogView, fact_types: Collection[str], registrations: Collection[Payload]) -> LogView:
     """The facts of these types that were fed. `view` is consecutive tuples, and begins where a wave did."""
-    if _published_types(registrations).isdisjoint(fact_types):
+    within = (each.payload for each in view.select(kind=(KNOT_DEFINED, DESCRIPTOR_DEFINED)) if UPGRADE in each.payload)
+    if _published_types([*registrations, *within]).isdisjoint(fact_types):
         return view.select(fact_type=fact_types)
     earlier = registrations if view and view[0].offset else ()
     return core.chosen(view, bytes(_came_from_outside(view, fact_types, earlier)))
@@ -61,6 +63,11 @@ def _came_from_outside(view: LogView, fact_types: Collection[str], registrations
     expiring = False
 
     def register(payload: Payload) -> None:
+        if UPGRADE in payload:
+            lists: Any = payload[UPGRADE]
+            for name in lists.get("removedDescriptors", ()) if isinstance(lists, Mapping) else [payload["id"]]:
+                for descriptors in emitted_on.values() if "strategy" not in payload else ():
+                    descriptors.pop(name, None)
         if "subscribesTo" in payload:
             emitted_on[payload["subscribesTo"]][payload["id"]] = payload["actionConfig"]["writes"]
 

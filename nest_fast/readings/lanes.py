@@ -259,8 +259,12 @@ class _OneKey:
         latest = self._topology.binds.get(bind) or RegisteredBind(bind, -1, "invalid", None)
         if not latest.earlier:
             return latest
-        woken = [each for each in latest.definitions if any(self._is_ready_under(each, knot) for _, knot in each.sockets)]
-        return next((each for each in woken if each.kind == "operator" and each.fires != "every"), (woken or [latest])[-1])
+        woken = [
+            each for each in latest.definitions if any(self._is_ready_under(each, knot) for _, knot in each.sockets)
+        ]
+        return next(
+            (each for each in woken if each.kind == "operator" and each.fires != "every"), (woken or [latest])[-1]
+        )
 
     def _is_ready_under(self, definition: RegisteredBind, knot: str) -> bool:
         ready = self._readiness.get((knot,), _NONE)

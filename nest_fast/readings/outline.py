@@ -56,7 +56,9 @@ def overview(digest: Digest) -> list[Branch]:
         if bind.writes is not None:
             words.append(_word("fact", f"→ {bind.writes}"))
         if bind.until < inf or bind.earlier:
-            words += _offsets("removed at", int(bind.until)) if bind.until < inf else _offsets("changed at", bind.offset)
+            words += (
+                _offsets("removed at", int(bind.until)) if bind.until < inf else _offsets("changed at", bind.offset)
+            )
         branches.append(Branch(words, _bounded([knot(*socket) for socket in bind.sockets], "knot")))
     bound = {knot_id for bind in topology.binds.values() for _, knot_id in bind.sockets}
     branches += [knot(None, knot_id) for knot_id in topology.knots if knot_id not in bound]
@@ -124,11 +126,7 @@ def _bind(bind: BindDigest, topology: RegisteredUnits, closed_by: Mention | None
     registered = topology.binds.get(bind.id)
     if registered and registered.sown_by:
         words.append(_word("note", f"sown by {registered.sown_by}"))
-    requests = [
-        _request(outcome, len(bind.outcomes) > 1)
-        for outcome in bind.outcomes
-        if outcome.request is not None
-    ]
+    requests = [_request(outcome, len(bind.outcomes) > 1) for outcome in bind.outcomes if outcome.request is not None]
     if requests and bind.fired > len(bind.outcomes):
         requests.insert(len(requests) // 2, _more(bind.fired - len(bind.outcomes), "request"))
     return Branch(words, [*requests, *_bounded([_socket(socket, topology) for socket in bind.sockets], "socket")])

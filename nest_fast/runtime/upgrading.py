@@ -47,7 +47,9 @@ def review(
     forced = upgrade == "force" or bool(not upgrades and changes.last_upgrade and changes.last_upgrade.forced)
     risks = [*(outlook.risks() if upgrades else ()), *unanswered_needs(pipeline, needs, controllers)]
     if risks and not forced:
-        raise refusal(f"{path} cannot {'be upgraded to' if upgrades else 'go on under'} pipeline {pipeline.id!r}", risks)
+        raise refusal(
+            f"{path} cannot {'be upgraded to' if upgrades else 'go on under'} pipeline {pipeline.id!r}", risks
+        )
     if upgrades:
         opening.upgrade = changes.records(forced=bool(risks))
         engine.stage(opening.upgrade)  # a strategy in Python may refuse its config

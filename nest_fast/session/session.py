@@ -17,8 +17,8 @@ from ..runtime.routing import unanswerable
 from ..runtime.status import UNKNOWN, Status
 from ..store.sinks import check_segment_bytes
 from .alarm import Clock
-from .following import Subscriber
 from .deployment import deploy
+from .following import Subscriber
 from .hosts import MachinePerKey, OneMachine
 from .inputs import Inputs, check_key
 from .key_folder import KeyFolder

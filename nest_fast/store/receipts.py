@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import Defect
 from ..io.own_inputs import own_inputs
+from ..rules.upgrades import UPGRADE
 from ..runtime.steps import feed_in_order
 from .fingerprints import Fingerprints, Mask, fingerprints_of, without
 from .journal import Entry, Journal
@@ -286,7 +287,8 @@ class Receipts:
     def _inputs(self, start: int, stop: int) -> LogView:
         pipeline = self._machine.pipeline
         assert pipeline is not None
-        registrations = [record["payload"] for record in pipeline.records]
+        declared = self._machine.engine.declarations()
+        registrations = [each.payload for each in declared if each.offset < start or UPGRADE not in each.payload]
         return own_inputs(self._machine.core, self._log[start:stop], pipeline.input_types, registrations)
 
     def _fingerprints(self, view: LogView) -> Fingerprints:

@@ -45,7 +45,7 @@ class Asked(NamedTuple):
 
 def asked_in(intentions: Iterable[WaveTuple]) -> list[Asked]:
     """Each kind once."""
-    found = {}
+    found: dict[tuple[str | None, str | None, bytes], None] = {}
     for each in intentions:
         instruction, emit = text_member(each.data, "instruction"), member(each.data, "emit")
         emit = emit.to_json() if hasattr(emit, "to_json") else b"null"
@@ -106,7 +106,7 @@ class Outlook:
                 until = "they close, since it never resets" if lasts else "their open work has finished"
                 yield f"{title(unit)} keeps an earlier definition on {counted(keys, 'key')}, until {until}"
         if kept := sum(each.kept for each in self._holdings if _unit_of(each) in self._changes.changed):
-            yield f"{counted(kept, 'scope')} of `fires: every` will pass to the new definition, if they meet its demands"
+            yield f"{counted(kept, 'scope')} of `fires: every` will pass to a new definition whose demands are met"
 
     def risks(self) -> list[str]:
         """Each way in which the upgrade would strand open work or could repeat an effect, in words."""

@@ -1,10 +1,12 @@
 """`--upgrade`, and what `validate` says of an upgrade or a controller record."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from nest_fast.batch import workers
 from tests.commands import jsonl
 from tests.upgrades.figures import ADDRESSED, CHARGE, PAID, V1, V2, bind, document, facts
 
@@ -25,24 +27,18 @@ LAYOUTS = [("run",), ("run", "--segments"), ("batch", "--shards", 3), ("batch", 
 
 
 @pytest.fixture(params=LAYOUTS, ids=str)
-def give(request, daily_workers, cli):
+def give(request, monkeypatch, cli):
     command, *layout = request.param
+    monkeypatch.setattr(workers, "LocalWorkers", lambda _: ThreadPoolExecutor(1))
     Path("services.py").write_text(FUNCTIONS)
 
     def give(written, fed, *more):
         Path("p.yaml").write_text(json.dumps(written))
         Path("today.jsonl").write_bytes(jsonl([each for some in fed for each in some]))
-        arguments = ("--facts", "today.jsonl", "--out", "out", "--functions", "services.py", "--resume")
-        return cli(command, "p.yaml", *arguments, *layout, *more)
+        arguments = ("--facts", "today.jsonl", "--out", "out", "--functions", "services.py")
+        return cli(command, "p.yaml", *arguments, *layout, *["--resume"] * Path("out").exists(), *more)
 
     return give
-
-
-@pytest.fixture
-def daily_workers(monkeypatch):
-    from concurrent.futures import ThreadPoolExecutor
-
-    monkeypatch.setattr("nest_fast.batch.workers.LocalWorkers", lambda _: ThreadPoolExecutor(1))
 
 
 def called():
@@ -99,9 +95,10 @@ def test_validate_reads_a_log_that_a_machine_holds(cli, nest):
 
 def test_validate_checks_a_controller_record(cli):
     Path("p.yaml").write_text(json.dumps(V1))
-    Path("good.yaml").write_text("model: {name: m, base_url: 'http://localhost:1/v1'}")
-    Path("bad.yaml").write_text("model: {name: m, base_url: 'http://localhost:1/v1'}\nbudget: {max_token: 3}")
+    record = "id: local\nmodel: {name: m, base_url: 'http://localhost:1/v1'}\n"
+    Path("good.yaml").write_text(record)
+    Path("bad.yaml").write_text(record + "budget: {max_token: 3}")
     for before in ((), ("p.yaml", "--controller")):
         good, bad = (cli("validate", *before, record) for record in ("good.yaml", "bad.yaml"))
         assert (good.status, "valid controller record" in good.err) == (0, True)
-        assert (bad.status, "bad.yaml:2" in bad.err, "max_tokens" in bad.err) == (1, True, True)
+        assert (bad.status, "bad.yaml:3" in bad.err, "max_tokens" in bad.err) == (1, True, True)

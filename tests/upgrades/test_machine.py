@@ -6,7 +6,20 @@ from pathlib import Path
 import pytest
 
 from nest_fast.rules.envelope import fact
-from tests.upgrades.figures import ADDRESSED, CHARGE, CHECKED_TOO, MINUTE, PAID, V1, V2, bind, document, emit, facts, gate
+from tests.upgrades.figures import (
+    ADDRESSED,
+    CHARGE,
+    CHECKED_TOO,
+    MINUTE,
+    PAID,
+    V1,
+    V2,
+    bind,
+    document,
+    emit,
+    facts,
+    gate,
+)
 
 
 def keys_of(log, fact_type):
@@ -16,7 +29,7 @@ def keys_of(log, fact_type):
 def test_adding_a_descriptor_keeps_open_orders_and_charges_no_paid_one_again(shop):
     more = document([PAID], [CHARGE, emit("tell", "paid", "told")])
     shop.run(V1, facts("paid", "order", "payment"), facts("open", "order"))
-    with pytest.raises(shop.nest.Defect, match="lacks descriptor 'tell'.*upgrade=True"):
+    with pytest.raises(shop.nest.Defect, match=r"lacks descriptor 'tell'.*upgrade=True"):
         shop.open(more)
     log = shop.run(more, facts("open", "payment"), facts("paid", "order", "payment"), upgrade=True)
     assert shop.calls == [("charge", "paid"), ("charge", "open")]
@@ -34,7 +47,7 @@ def test_later_resumes_need_only_the_new_pipeline_and_the_old_one_is_an_upgrade_
     for upgrade in (False, True, "force"):
         with shop.open(V2, upgrade=upgrade) as machine:
             assert not machine.recovery.upgraded
-    with pytest.raises(shop.nest.Defect, match="knot 'paid'.*upgrade=True"):
+    with pytest.raises(shop.nest.Defect, match=r"knot 'paid'.*upgrade=True"):
         shop.open(V1)
     assert shop.path.read_bytes() == upgraded
     assert not keys_of(shop.run(V1, facts("a", "payment"), upgrade=True), "told")
@@ -94,7 +107,7 @@ def test_a_rendezvous_finishes_with_its_own_function_which_must_still_be_given(s
     assert [each.data["uid"] for each in log.select(fact_type="service.request")] == ["ship#1", "ship#2"]
     shop.open(second, controllers=shop.controllers(["send"])).close()
     lanes = shop.nest.digest(log).lanes
-    assert [[socket.knot for socket in lanes[key].binds[0].sockets] for key in ("old", "new")] == [
+    assert [[socket.knot.id for socket in lanes[key].binds[0].sockets] for key in ("old", "new")] == [
         ["paid", "addressed"],
         ["paid"],
     ]

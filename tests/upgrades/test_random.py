@@ -27,7 +27,9 @@ def changed(random, version):
 def written(version):
     knots, binds = version
     descriptors = [bind(name, needed[0], name, f"{name}.done", *needed[1:]) for name, needed in binds.items()]
-    return document([gate(name, *types) for name, types in knots.items()], [*descriptors, emit("tell", [*knots][0], "t")])
+    return document(
+        [gate(name, *types) for name, types in knots.items()], [*descriptors, emit("tell", min(knots), "t")]
+    )
 
 
 class Model:

@@ -38,7 +38,7 @@ async def test_a_risk_on_any_key_refuses_the_session(shop):
     with pytest.raises(shop.nest.Defect, match="has fired on 2 open keys"):
         per_key(shop, renamed, upgrade=True)
     assert shop.files() == before
-    await per_key(shop, renamed, upgrade="force").aclose()
+    await per_key(shop, renamed, upgrade="force").close()
     async with per_key(shop, renamed) as session:
         await session.submit({"order": 1, "payment": 1}, key="a")
     assert shop.calls[2:] == [("charge", "a")]
