@@ -27,10 +27,10 @@ class Inputs:
 
     def facts(self, values: Mapping[str, Any], key: str | EllipsisType | None) -> list[Any]:
         if type(values) is dict and len(values) == 1 and type(key) is str and key.isascii():
-            for name in values:  # what nearly every submission is, in a third of the time
-                if name in self._declared and type(value := values[name]) in _SINGLE:
-                    writes, field = self._declared[name]
-                    return [{"kind": FACT, "key": key, "payload": {"factType": writes, "data": {field: value}}}]
+            (name,) = values  # what nearly every submission is, in half the time
+            if name in self._declared and type(value := values[name]) in _SINGLE:
+                writes, field = self._declared[name]
+                return [{"kind": FACT, "key": key, "payload": {"factType": writes, "data": {field: value}}}]
         if key is ...:
             raise _MissingKey(
                 "submit needs key=, which says whose facts these are, such as an order's id. "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+from asyncio import get_running_loop
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -159,14 +160,22 @@ class Session:
         `key` must be given, though it may be None. With `wait="committed"`, return as soon as the inputs are stored.
         Cancellation and `timeout` end only the wait: what was committed runs on.
         """
-        host = self._open_host()
+        host = self._host
+        if host is None or self._closing or get_running_loop() is not self._loop:
+            host = self._open_host()
         facts = self._inputs.facts(values, key)
         settles = wait == "settled" or _settles(wait)
-        if timeout is not None or host.shared is None:
-            return await self._within(timeout, host, key, lambda driver, at: driver.submit(facts, key, at, settles))
-        outcome = host.shared.submit(facts, key, None, settles)
+        if (driver := host.shared) is None or (timeout is not None and type(timeout) not in (int, float)):
+            return await self._within(timeout, host, key, partial(_take, facts, key, settles))
+        outcome = driver.submit(facts, key, None, settles)
         if outcome.done():
             await asyncio.sleep(0)  # a caller that never has to wait must not starve the loop
+        elif timeout is not None:
+            timer = outcome.get_loop().call_later(timeout, _give_up, outcome, driver, key, timeout)
+            try:
+                return await outcome
+            finally:
+                timer.cancel()
         return await outcome
 
     async def retry(self, key: str | None, *, timeout: float | None = None, wait: Wait = "settled") -> Outcome:
@@ -202,7 +211,7 @@ class Session:
         loop = self._loop
         if loop is None and inside_a_loop() and not self._closing:
             self._open_host()
-        elif loop is not None and loop.is_running() and not (inside_a_loop() and asyncio.get_running_loop() is loop):
+        elif loop is not None and loop.is_running() and not (inside_a_loop() and get_running_loop() is loop):
             return asyncio.run_coroutine_threadsafe(self._stats(), loop).result(STATS_SECONDS)
         host, pipeline = self._host, self.pipeline
         return self._workers.meter.read(
@@ -234,12 +243,7 @@ class Session:
         except TimeoutError:
             if not limit.expired():
                 raise
-            if outcome is not None and outcome not in driver.uncommitted:
-                raise SubmitTimeout(
-                    f"key {key!r} did not rest in {timeout:g} s; its facts are committed", True
-                ) from None
-            why = "found no room in" if outcome is None else "was still settling an expiry after"
-            raise SubmitTimeout(f"key {key!r} {why} {timeout:g} s; nothing was committed") from None
+            raise _too_late(outcome, None if outcome is None else driver, key, timeout) from None
 
     @asynccontextmanager
     async def _borrowed(self, host: Host, key: str | None) -> AsyncIterator[Driver]:
@@ -329,7 +333,7 @@ class Session:
     def _open_host(self) -> Host:
         if self._closing:
             raise closed_session()
-        loop = asyncio.get_running_loop()
+        loop = get_running_loop()
         if self._host is None:
             self._host, self._loop = self._make_host(), loop
         elif loop is not self._loop:
@@ -350,6 +354,22 @@ class Session:
                 await close_controllers(self._controllers)
         finally:
             self._workers.shut_down()
+
+
+def _take(facts: list[Any], key: str | None, settles: bool, driver: Driver, at: int | None) -> asyncio.Future[Outcome]:
+    return driver.submit(facts, key, at, settles)
+
+
+def _give_up(outcome: asyncio.Future[Outcome], driver: Driver, key: str | None, seconds: float) -> None:
+    if not outcome.done():
+        outcome.set_exception(_too_late(outcome, driver, key, seconds))
+
+
+def _too_late(outcome: object, driver: Driver | None, key: str | None, seconds: float | None) -> SubmitTimeout:
+    if driver is not None and outcome not in driver.uncommitted:
+        return SubmitTimeout(f"key {key!r} did not rest in {seconds:g} s; its facts are committed", True)
+    why = "found no room in" if driver is None else "was still settling an expiry after"
+    return SubmitTimeout(f"key {key!r} {why} {seconds:g} s; nothing was committed")
 
 
 def _settles(wait: object) -> bool:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Defect
+from .outcome import Outcome
 
 if TYPE_CHECKING:
     from ..protocol import Log
@@ -79,7 +80,7 @@ def _resolve(promises: list[Promise]) -> None:
     for future, value in promises:
         if future.done():  # its caller was cancelled, or timed out
             continue
-        if isinstance(value, BaseException):
-            future.set_exception(value)
-        else:
+        if type(value) is Outcome or value is None:
             future.set_result(value)
+        else:
+            future.set_exception(value)
