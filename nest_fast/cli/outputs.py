@@ -64,6 +64,12 @@ class Outputs:
         if self.store and self._overwrite:
             remove_log(self.store)
 
+    @property
+    def lone_results(self) -> str | None:
+        """The file of results, if it is the only output and holds plain lines."""
+        path = None if self._log else self._results
+        return path if path and is_file(path) and check_name(path) == PLAIN_LINES else None
+
     def follower(self) -> Follower | None:
         """What writes the only output while the log grows, if that is plain lines in a regular file."""
         paths = [path for path in (self._log, self._results) if path]
@@ -72,7 +78,7 @@ class Outputs:
         if (descriptor := descriptor_of(paths[0])) is not None:
             if _place(undiverted(descriptor)) is not None:
                 self._follower = Follower(undiverted(descriptor), self._types)
-        elif is_file(paths[0]) and check_name(paths[0]) == PLAIN_LINES:
+        elif self.lone_results:
             self._follower = Follower(paths[0], self._types)
         return self._follower
 

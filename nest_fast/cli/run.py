@@ -13,7 +13,7 @@ from ..readings.summary import summarize_live
 from ..runtime.faults import reported
 from ..runtime.feeding import FEED_SLICE, FeedProgress
 from ..runtime.steps import check_results, feed_in_order
-from . import options
+from . import options, streaming
 from .inputs import add_inputs, read_given, values_of
 from .inputs import rewrite as rewrite
 from .notices import load_pipeline, say_outcome, say_overdue, say_rule_notes, say_sync_cost, say_unanswered
@@ -63,6 +63,12 @@ def execute(args: argparse.Namespace) -> int:
     pipeline = load_pipeline(args)
     check_results(pipeline, args.results)
     values, until = values_of(args, pipeline), options.until_of(args)
+    if outputs.lone_results and streaming.suits(args, pipeline):
+        Wiring.of(args, pipeline).checked(pipeline)
+        if streamed := streaming.stream(args, pipeline, outputs.lone_results):
+            _say_ending(args, streamed, "settled")
+            args.left_to_system = streamed
+            return 0
     machine = intake = None
     began = time.monotonic()
     try:
@@ -133,10 +139,14 @@ def _reporter(progress: Progress, machine: Machine, follower: Follower | None) -
 def _write_and_say(
     args: argparse.Namespace, machine: Machine, outputs: Outputs, intake: Intake | None, how: str
 ) -> None:
-    assert machine.pipeline is not None
     new_results = outputs.write(machine.log, intake.new_results if intake and args.results_new else None)
+    _say_ending(args, machine, how, new_results)
+
+
+def _say_ending(args: argparse.Namespace, machine: Machine, how: str, new_results: int | None = None) -> None:
+    assert machine.pipeline is not None
     say_rule_notes(machine.pipeline, machine.engine.rule_counts())
-    summary = summarize_live(machine.engine)
+    summary = summarize_live(machine.engine)._replace(tuples=machine.log.stop)
     say_outcome(summary, machine.engine.counters().types, args.results, how, new_results)
     if machine.store:
         say_unanswered(summary.unanswered, "--resume --unanswered")

@@ -50,6 +50,11 @@ class Follower:
         self._writer.put(parts)
         self._stop, self._size = log.stop, size
 
+    def catch_up(self, log: Log) -> None:
+        """Wait until all of it is written, so that it may be dropped."""
+        self.follow(log)
+        self._writer.wait()
+
     def finish(self, log: Log) -> None:
         self.follow(log)
         self._writer.finish()

@@ -84,9 +84,15 @@ def read_facts(
 
 
 def read_pieces(
-    core: Core, sources: Sources, line_format: LineFormat, piece_bytes: int, *, rejects: Rejects | None = None
+    core: Core,
+    sources: Sources,
+    line_format: LineFormat,
+    piece_bytes: int,
+    *,
+    rejects: Rejects | None = None,
+    shared: bool = False,
 ) -> Iterator[Facts]:
-    """As `read_facts`, but about `piece_bytes` of lines at a time, and on this thread alone."""
+    """As `read_facts`, but about `piece_bytes` of lines at a time, and on this thread alone unless `shared`."""
     new_loader = partial(core.Loader, line_format, None, rejects is not None)
     loader, room = new_loader(), piece_bytes
     with taking(rejects) as reject:
@@ -94,7 +100,7 @@ def read_pieces(
             with _rows_of(core, source, own_format) as rows:
                 reading = _reading_of(rows, own_format, reject)
                 while not reading.ended:
-                    room -= reading.pour(loader, room)
+                    room -= reading.pour(loader, room, shared=shared)
                     if room <= 0:
                         yield loader.facts()
                         loader, room = new_loader(), piece_bytes
@@ -172,10 +178,10 @@ class _Reading(ABC):
     def _account(self, faults: list[LineFault], block: Any) -> None:
         """Raise or note the faults of the block that follows `_lines`. After the last comes None."""
 
-    def pour(self, loader: Loader, most_bytes: int | None = None) -> int:
+    def pour(self, loader: Loader, most_bytes: int | None = None, *, shared: bool = True) -> int:
         """Load the rest of the source, or about `most_bytes` of it, and return the bytes taken."""
         self._budget = budget = most_bytes or sys.maxsize
-        spare = min(self._helpers, usable_threads() - 1) if self._helpers and most_bytes is None else 0
+        spare = min(self._helpers, usable_threads() - 1) if self._helpers and shared else 0
         helpers: list[threading.Thread | None] = []
 
         def work(left: int) -> None:

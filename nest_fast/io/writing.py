@@ -107,8 +107,12 @@ class LineWriter:
         with self._changed:
             self._finishing = True
             self._changed.notify_all()
+        self.wait()
+
+    def wait(self) -> None:
+        """As `finish`, but the threads stay for more."""
         if not self._threads:
-            self._work()
+            self._work(stays=False)
         with self._changed:
             self._changed.wait_for(lambda: self._abandoned or self.tuples == self._queued)
         if self._failure:
@@ -122,12 +126,12 @@ class LineWriter:
         for thread in self._threads:
             thread.join()
 
-    def _work(self) -> None:
+    def _work(self, stays: bool = True) -> None:
         buffer = bytearray()
         try:
             while True:
                 with self._changed:
-                    while not (self._parts or self._finishing or self._abandoned):
+                    while stays and not (self._parts or self._finishing or self._abandoned):
                         self._changed.wait()
                     if self._abandoned or not self._parts:
                         return
