@@ -183,16 +183,7 @@ class _Reading(ABC):
         self._budget = budget = most_bytes or sys.maxsize
         spare = min(self._helpers, usable_threads() - 1) if self._helpers and shared else 0
         helpers: list[threading.Thread | None] = []
-
-        def work(left: int) -> None:
-            """Each thread starts the next once it has a block, so a short source starts few."""
-
-            def call_next() -> None:
-                helpers.append(start_helper(partial(work, left - 1), "reader"))
-
-            self._work(loader, call_next if left else None)
-
-        work(spare)
+        self._work(loader, spare, helpers)
         for helper in helpers:  # which grows meanwhile
             if helper:
                 helper.join()
@@ -200,7 +191,8 @@ class _Reading(ABC):
             raise self._failure
         return budget - self._budget
 
-    def _work(self, loader: Loader, on_first_block: Callable[[], None] | None) -> None:
+    def _work(self, loader: Loader, spare: int, helpers: list[threading.Thread | None]) -> None:
+        """While there are `spare` threads, each starts the next once it has a block. So a short source starts few."""
         block = None
         try:
             parser = loader.parser(self._format)
@@ -210,9 +202,9 @@ class _Reading(ABC):
                         return
                     ticket, block = self._taken, self._take(block)
                     self._taken += 1
-                if on_first_block and not self.ended:
-                    on_first_block()
-                    on_first_block = None
+                if spare and not self.ended:
+                    helpers.append(start_helper(partial(self._work, loader, spare - 1, helpers), "reader"))
+                    spare = 0
                 if is_whole := block is not None and not isinstance(block, Exception):
                     self._parse(parser, block)
                 with self._turn:

@@ -1,10 +1,11 @@
+import gc
 import os
 import threading
 from pathlib import Path
 
 import pytest
 
-from nest_fast import UsageError
+from nest_fast import UsageError, load_pipeline
 from nest_fast.cli.main import main
 from nest_fast.io import blocks, reading, threads, writing
 from nest_fast.store import fingerprints
@@ -97,3 +98,13 @@ def test_any_count_of_threads_gives_the_same_bytes(tmp_path, monkeypatch, output
         16_620,
         20,
     )
+
+
+def test_a_reading_leaves_no_cycle_that_would_hold_its_memory(monkeypatch):
+    monkeypatch.setenv(threads.THREADS_VARIABLE, "3")
+    monkeypatch.setattr(reading, "HELPER_BYTES", 1)
+    pipeline = load_pipeline(FLIGHTS)
+    pipeline.read_facts(FIRST_DAY)
+    gc.collect()
+    pipeline.read_facts(FIRST_DAY)
+    assert gc.collect() == 0
