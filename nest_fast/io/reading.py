@@ -159,6 +159,7 @@ class _Reading(ABC):
         self._format = line_format
         self._reject = reject
         self._helpers = helpers  # the most that the source has work for
+        self._spare = 0  # those that this pour may still start
         self._lines = 0  # in the blocks committed
         self._budget = 0  # bytes that this pour may still take
         self._taking = threading.Lock()
@@ -181,9 +182,9 @@ class _Reading(ABC):
     def pour(self, loader: Loader, most_bytes: int | None = None, *, shared: bool = True) -> int:
         """Load the rest of the source, or about `most_bytes` of it, and return the bytes taken."""
         self._budget = budget = most_bytes or sys.maxsize
-        spare = min(self._helpers, usable_threads() - 1) if self._helpers and shared else 0
+        self._spare = min(self._helpers, usable_threads() - 1) if self._helpers and shared else 0
         helpers: list[threading.Thread | None] = []
-        self._work(loader, spare, helpers)
+        self._work(loader, helpers)
         for helper in helpers:  # which grows meanwhile
             if helper:
                 helper.join()
@@ -191,8 +192,8 @@ class _Reading(ABC):
             raise self._failure
         return budget - self._budget
 
-    def _work(self, loader: Loader, spare: int, helpers: list[threading.Thread | None]) -> None:
-        """While there are `spare` threads, each starts the next once it has a block. So a short source starts few."""
+    def _work(self, loader: Loader, helpers: list[threading.Thread | None]) -> None:
+        """The first block starts one helper, and the second the rest. So a short source starts few."""
         block = None
         try:
             parser = loader.parser(self._format)
@@ -202,9 +203,9 @@ class _Reading(ABC):
                         return
                     ticket, block = self._taken, self._take(block)
                     self._taken += 1
-                if spare and not self.ended:
-                    helpers.append(start_helper(partial(self._work, loader, spare - 1, helpers), "reader"))
-                    spare = 0
+                    for _ in range(0 if self.ended else self._spare if helpers else min(1, self._spare)):
+                        helpers.append(start_helper(partial(self._work, loader, helpers), "reader"))
+                        self._spare -= 1
                 if is_whole := block is not None and not isinstance(block, Exception):
                     self._parse(parser, block)
                 with self._turn:
