@@ -1,5 +1,9 @@
 # Some rows of a tape: what a log, its views and facts have in common.
 
+cdef enum SelectionSize:
+    JUDGED_NAMES = 32  # for which a selection remembers whether it wants them
+
+
 cdef struct Cut:  # one part of some rows
     size_t start  # the index of its first
     size_t count  # of rows
@@ -238,8 +242,11 @@ cdef int pick_rows(Tape tape, Stretch* stretch, int kinds, Symbols types, Symbol
     """`kinds` has a bit for each that is wanted. A table that is None lets all pass."""
     # The tape's own hash tables belong to its writer, so a key is known by its text until it is first met.
     cdef uint32_t only_key = NO_SYMBOL
+    cdef uint32_t judged[JUDGED_NAMES]  # twice a name, and one more if it is wanted
+    cdef uint32_t* verdict
     cdef const Row* row
     cdef size_t index
+    memset(judged, 0xFF, sizeof(judged))
     for index in range(stretch.count):
         row = tape.row(offset_in(stretch, index))
         if keys is not None and row.key != only_key:
@@ -249,7 +256,10 @@ cdef int pick_rows(Tape tape, Stretch* stretch, int kinds, Symbols types, Symbol
                 only_key = row.key
         if not kinds >> kind_of(row) & 1:
             continue
-        if types is None or (kind_of(row) == FACT and types.find(tape.name(row)[0]) != NO_SYMBOL):
+        verdict = &judged[name_of(row) & (JUDGED_NAMES - 1)]
+        if types is not None and verdict[0] >> 1 != name_of(row):
+            verdict[0] = 2 * name_of(row) + (types.find(tape.name(row)[0]) != NO_SYMBOL)
+        if types is None or verdict[0] & (kind_of(row) == FACT):
             picks.offsets.push_back(offset_in(stretch, index))
     return 0
 
