@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Executor, as_completed, wait
+from concurrent.futures import Executor, Future, as_completed, wait
 from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate
 from pathlib import Path
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+SLIGHT_BYTES = 4 << 20  # of input, which is done before a worker would have started
 LOGS_IN_A_TASK = 256  # of single keys, when they are only read
 
 
@@ -62,6 +64,8 @@ def run_batch(
         is_recorded = manifest.get("format", UNRECORDED_FORMAT) != UNRECORDED_FORMAT
         with Journal(str(folder.sources), fresh=not is_recorded, sync=job.sync) as journal:
             known, deliveries = KnownSources(journal), Deliveries(journal, job.results)
+            if executor is None and workers is None and _is_slight(job, sources, shards or manifest.get("shards")):
+                executor = _InPlace()
             with _executor(executor, workers) as executor:
                 call = _Call(job, folder, spool, executor, progress or (lambda stage, done, total: None))
                 call.split(sources, manifest, shards, rejects)
@@ -327,6 +331,25 @@ def _check(job: Job, shards: int | None, skip: int | None, executor: Executor | 
         raise UsageError(f'upgrade must be True or "force", not {job.upgrade!r}')
     check_policy(job.unanswered)
     check_results(job.pipeline, job.results)
+
+
+def _is_slight(job: Job, sources: Sequence[Formatted], shards: int | None) -> bool:
+    """Whether it is one small shard, and runs no code that could take the caller's process down."""
+    if shards not in (None, 1) or job.per_key or job.controllers or job.integrator or job.pipeline.strategies:
+        return False
+    paths = [each.source for each in sources if isinstance(each.source, str | os.PathLike) and each.source != "-"]
+    are_files = len(paths) == len(sources) and all(map(os.path.isfile, paths))
+    return are_files and sum(map(os.path.getsize, paths)) <= SLIGHT_BYTES
+
+
+class _InPlace(Executor):
+    def submit(self, task: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+        future = Future[Result]()
+        try:
+            future.set_result(task(*args, **kwargs))
+        except Exception as error:
+            future.set_exception(error)
+        return future
 
 
 def _executor(given: Executor | None, workers: int | None) -> AbstractContextManager[Executor]:

@@ -94,7 +94,7 @@ def execute(args: argparse.Namespace) -> int:
                 per_key=args.per_key,
                 executor=executor,
                 workers=args.workers,
-                controllers=wiring,
+                controllers=wiring if wiring.runs_users_code or wiring.stub else (),
                 integrator=wiring.chosen_integrator,
                 resume=args.resume,
                 upgrade=args.upgrade,
