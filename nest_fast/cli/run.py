@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from ..errors import Defect
+from ..io.reading import default_scratch
 from ..readings.summary import summarize_live
 from ..runtime.faults import reported
 from ..runtime.feeding import FEED_SLICE, FeedProgress
@@ -95,6 +96,7 @@ def execute(args: argparse.Namespace) -> int:
                     sync=not args.no_sync,
                     segments=args.segments,
                     segment_bytes=args.segment_bytes,
+                    scratch=None if outputs.store else default_scratch(),
                 )
             # Others' code may fail or be slow, and a draft would lie about meanwhile.
             follows = len(given.facts) > FEED_SLICE and not (controllers or wiring.runs_users_code or args.results_new)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from ..core_types import LineFormat, Run
 from ..errors import Defect
 from ..io.following import Follower
-from ..io.reading import read_pieces
+from ..io.reading import default_scratch, read_pieces
 from ..rules.checkpoints import LOOSE
 from .notices import say_skipped
 from .options import formatted_sources
@@ -46,7 +46,7 @@ def suits(args: argparse.Namespace, pipeline: Pipeline) -> bool:
 
 def stream(args: argparse.Namespace, pipeline: Pipeline, path: str) -> Machine | None:
     """The settled machine, whose log lacks its start. None if nothing was done, and the input must be run whole."""
-    machine: Machine = args.nest.Machine(pipeline, loop_limit=args.loop_limit)
+    machine: Machine = args.nest.Machine(pipeline, loop_limit=args.loop_limit, scratch=default_scratch())
     pieces = read_pieces(args.core, formatted_sources(args, pipeline), LineFormat(), PIECE_BYTES, shared=True)
     keeper, skipped = _Keeper(args.core, machine.engine), Counter[str]()
     try:

@@ -58,6 +58,7 @@ class Machine:
     `segments` makes the store a folder of files with `segment_bytes` of lines each; a resume converts one file.
     If another machine has the log, `wait` is how many seconds to wait for it; True is for ever.
     `max_in_flight` bounds each instruction's asynchronous discharges: by default 256 in `feed`, and none in `settle`.
+    `scratch` is a folder for the part of the log that outgrows private memory; a store has one of its own.
     """
 
     core: ClassVar[Core]
@@ -93,6 +94,7 @@ class Machine:
         upgrade: Upgrade = False,
         wait: float = 0,
         unanswered: Unanswered | None = None,
+        scratch: str | None = None,
     ) -> None:
         if max_in_flight is not None and max_in_flight < 1:
             raise ValueError(f"max_in_flight must be at least 1, not {max_in_flight}")
@@ -125,14 +127,14 @@ class Machine:
                 raise ValueError("resume needs the store that is to be carried on")
             if segments or segment_bytes is not None:
                 raise ValueError("segments need a store: the path of their folder")
-            self.engine = self.core.Engine(programme, processors, strategies, integrator, claims, loop_limit)
+            self.engine = self.core.Engine(programme, processors, strategies, integrator, claims, loop_limit, scratch)
         else:
             from ..store.opening import Opening
 
             with Opening(
                 self.core, store, pipeline, resume=resume, wait=wait, segments=segments, segment_bytes=segment_bytes
             ) as opening:
-                scratch, history = opening.files.scratch, opening.history
+                scratch, history = scratch or opening.files.scratch, opening.history
                 self.engine = self.core.Engine(
                     programme, processors, strategies, integrator, claims, loop_limit, scratch, history
                 )
