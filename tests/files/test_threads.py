@@ -7,8 +7,8 @@ import pytest
 
 from nest_fast import UsageError, load_pipeline
 from nest_fast.cli.main import main
-from nest_fast.io import blocks, reading, threads, writing
-from nest_fast.store import fingerprints
+from nest_fast.io import blocks, following, reading, threads, writing
+from nest_fast.store import fingerprints, store
 from tests.commands import FIRST_DAY, FLIGHTS
 
 
@@ -75,6 +75,8 @@ def test_any_count_of_threads_gives_the_same_bytes(tmp_path, monkeypatch, output
         (blocks, "BLOCK_BYTES", 16 << 10),
         (reading, "HELPER_BYTES", 1),
         (writing, "PART_BYTES", 8 << 10),
+        (following, "PART_BYTES", 8 << 10),
+        (store, "PART_BYTES", 8 << 10),
         (fingerprints, "SLICE_FACTS", 100),
     ):
         monkeypatch.setattr(module, name, size)
