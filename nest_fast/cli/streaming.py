@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 PIECE_BYTES = 32 << 20  # of lines
 STREAMED_BYTES = 2 * PIECE_BYTES  # a smaller file is read whole
-LOG_PER_STATE = 8  # the log is dropped once it is this many times the state that is kept, which bounds the copying
+LOG_BYTES = 48 << 20  # the log is dropped once it is this large,
+LOG_PER_STATE = 8  # and this many times the state that is kept, which bounds the copying
 BUCKET_BYTES = 128  # of the entries of keys at rest
 
 
@@ -79,7 +80,7 @@ class _Keeper:
         self._resting_bytes = self._kept_bytes = 0
 
     def drop_log(self) -> None:
-        if self._engine.log.nbytes < max(PIECE_BYTES // 2, LOG_PER_STATE * self._kept_bytes):
+        if self._engine.log.nbytes < max(LOG_BYTES, LOG_PER_STATE * self._kept_bytes):
             return
         state, rested = self._engine.checkpoint()
         if rested:

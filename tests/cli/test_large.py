@@ -65,7 +65,7 @@ def in_pieces(monkeypatch):
 
     def begin():
         monkeypatch.setattr(blocks, "BLOCK_BYTES", blocks.FIRST_BLOCK_BYTES)
-        for name, value in ("PIECE_BYTES", 1), ("STREAMED_BYTES", 1), ("LOG_PER_STATE", 0):
+        for name, value in ("PIECE_BYTES", 1), ("STREAMED_BYTES", 1), ("LOG_BYTES", 1), ("LOG_PER_STATE", 0):
             monkeypatch.setattr(streaming, name, value)
         starts, stream = [], streaming.stream
 
