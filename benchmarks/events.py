@@ -86,24 +86,34 @@ def chat(random: Random) -> Iterator[Event]:
             yield fact_type, key, {"text": prose[start : start + 4096]}
 
 
-def rides(random: Random) -> Iterator[Event]:
-    """Four events a ride, with time stamps, prices and tags. One ride in twelve is never paid."""
-    due: list[tuple[float, int, Event]] = []
-    for now in count():
-        key, began = f"ride:{random.randrange(40):02}:{now:x}", 1_700_000_000_000 + 250 * now
-        tags = random.sample(["pool", "airport", "night", "promo", "pet"], random.randrange(3))
-        events: list[Event] = [
-            ("ride.requested", key, {"at": began, "rider": f"u{random.randrange(10**7)}", "tags": tags}),
-            ("ride.accepted", key, {"driver": random.randrange(90_000), "rating": random.randint(300, 500) / 100}),
-            ("ride.ended", key, {"km": round(random.lognormvariate(1.5, 0.8), 2), "zone": random.choice(CITIES)}),
-            ("ride.paid", key, {"cents": random.randint(350, 9000), "card": random.random() < 0.8, "tip": None}),
-        ]
-        at = float(now)
-        for step, event in enumerate(events[: 4 if random.randrange(12) else 3]):
-            heapq.heappush(due, (at, step, event))
-            at += random.lognormvariate(7, 1)
-        while due and due[0][0] <= now:
-            yield heapq.heappop(due)[2]
+def builds(random: Random) -> Iterator[Event]:
+    """Five stages a build, in waves that double up to 40,000, so that many are open at once. One in seven stops early.
+
+    Most data is tiny or empty, and some is a long list of numbers or of Windows paths.
+    """
+    numbers, size = count(), 10
+    while True:
+        size = min(2 * size, 40_000)
+        alive = [str(next(numbers)) for _ in range(size)]
+        for stage in ("queued", "compiled", "tested", "scanned", "published"):
+            random.shuffle(alive)
+            for key in alive:
+                yield f"build.{stage}", key, stage_data(stage, random)
+            alive = [key for key in alive if random.random() > 0.038]
+
+
+def stage_data(stage: str, random: Random) -> dict[str, Any]:
+    many = min(int(random.paretovariate(1.2)), 300)
+    match stage:
+        case "queued":
+            return {"commit": f"{random.getrandbits(160):040x}", "by": {"team": {"id": random.randrange(300)}}}
+        case "compiled":
+            return {"warned": [f"src\\lib{random.randrange(40)}\\unit{n}.cpp" for n in range(many - 1)]}
+        case "tested":
+            return {"ms": [random.randrange(5000) for _ in range(3 * many)], "flaky": many > 9}
+        case "scanned":
+            return {}
+    return {"bytes": random.getrandbits(34), "tags": {f"v{random.randrange(99)}": None}}
 
 
 def readings(keys: int | None = None, sensors: int = 1000) -> Stream:

@@ -28,6 +28,7 @@ class Workload:
     strategies: dict[str, Any] | None = None
     sample: int = 5000  # facts that the reference gets
     headline: bool = False  # its targets are run by default
+    compact: bool = False  # its lines have no spaces
 
     @property
     def slots(self) -> dict[str, str]:
@@ -40,11 +41,10 @@ class Workload:
         return str(self.document["descriptors"][0]["writes"])
 
     def lines(self, count: int) -> Iterator[str]:
-        """The first facts, with the spaces and the escapes of Python's `json.dumps`."""
+        """The first facts, as Python's `json.dumps` spells them."""
         for fact_type, key, data in islice(self.stream(Random(SEED)), count):
-            yield (
-                json.dumps({"kind": "domain.fact", "key": key, "payload": {"factType": fact_type, "data": data}}) + "\n"
-            )
+            line = {"kind": "domain.fact", "key": key, "payload": {"factType": fact_type, "data": data}}
+            yield json.dumps(line, separators=(",", ":") if self.compact else None) + "\n"
 
     def file(self, count: int) -> Path:
         """Those lines in the cache, named by how they begin, so that a changed stream is made afresh."""
@@ -73,7 +73,9 @@ def inference_stub(nest: Any) -> dict[str, Any]:
 
 
 ORDER = pipelines.join(order="order.placed", payment="order.paid", shipment="order.shipped")
-RIDE = pipelines.join(request="ride.requested", driver="ride.accepted", trip="ride.ended", payment="ride.paid")
+BUILD = pipelines.join(
+    **{stage: f"build.{stage}" for stage in ("queued", "compiled", "tested", "scanned", "published")}
+)
 PAIR = pipelines.join(opening="opened", closing="closed")
 WINDING = pipelines.pipeline(["said"], [pipelines.semantic_knot("intent", "said", integrate="through_world")], [])
 
@@ -90,7 +92,7 @@ THROUGH_WORLD = Workload("through_world", WINDING, events.remarks(per_key=4), 10
 JOINS = [
     FLIGHTS,
     Workload("orders", ORDER, events.orders, 1_000_000),
-    Workload("rides", RIDE, events.rides, 1_000_000, headline=True),  # held out: do not profile on it
+    Workload("builds", BUILD, events.builds, 1_000_000, headline=True, compact=True),  # held out: do not profile on it
     CHAT,
 ]
 
