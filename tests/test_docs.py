@@ -17,7 +17,7 @@ import pytest
 import nest_fast
 from tests.commands import ENVIRONMENT, EXAMPLES, ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(EXAMPLES.glob("*/README.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), *sorted(EXAMPLES.glob("*/README.md"))]
 BLOCK = re.compile(r"^```(python|sh|text|yaml)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 NAMED_FILE = re.compile(r"# (\S+\.yaml)\n(.*)", re.DOTALL)
 # These set up an environment, or start a server or talk to one.
