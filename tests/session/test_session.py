@@ -4,6 +4,7 @@ import asyncio
 import copy
 import threading
 from contextlib import nullcontext
+from functools import reduce
 
 import pytest
 
@@ -131,6 +132,21 @@ async def test_only_declared_inputs_and_valid_values_enter(nest):
     assert len(machine.log) == 2
     with pytest.raises(nest.UsageError, match="pipeline"):
         nest.Session(nest.Machine())
+
+
+@pytest.mark.parametrize("wrap", [lambda value: {"in": value}, lambda value: [value, value]])
+@in_a_loop
+async def test_a_deep_value_is_refused_before_it_can_cost_its_key_anything(nest, wrap):
+    def nested(levels):
+        return {"top": reduce(lambda value, _: wrap(value), range(levels - 1), 1)}
+
+    machine = nest.Machine(echo(nest))
+    async with nest.Session(machine) as session:
+        for value in (nested(65), nested(126)):
+            with pytest.raises(nest.EmissionError, match=r"payload.data.value.*64 levels"):
+                await session.submit({"say": value}, "k")
+        assert len(machine.log) == 2
+        assert len(await session.submit({"say": reduce(lambda value, _: {"in": value}, range(64), 1)}, "k")) == 3
 
 
 @in_a_loop
