@@ -64,7 +64,7 @@ def scenario_of(seed):
         functions,
         [],
         store,
-        is_upgraded=entrance in ("feed", "session") and random.random() < 0.4,
+        is_upgraded=random.random() < 0.4,
     )
     scenario.days = some_days(random, scenario)
     return scenario
