@@ -43,6 +43,7 @@ from .session.sync_session import SyncSession as SyncSession
 
 load_pipeline = CoreBound.load_pipeline
 read_log = CoreBound.read_log
+archive = CoreBound.archive
 run_batch = CoreBound.run_batch
 verify = CoreBound.verify
 summarize = CoreBound.summarize

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .readings.verify import Finding
     from .runtime.leftovers import Unanswered
     from .runtime.upgrading import Upgrade
+    from .store.archive import Archived
 
 
 class CoreBound:
@@ -64,6 +65,14 @@ class CoreBound:
         from .io.reading import read_log
 
         return read_log(cls.core, path, scratch=scratch)
+
+    @classmethod
+    def archive(cls, path: StrPath, to: StrPath) -> Archived:
+        """Move the full segments that a checkpoint covers to the folder `to`. A machine may be writing the log."""
+        from .store.archive import archive
+        from .store.checkpoints import keep_stand_in
+
+        return archive(cls.core, path, to, keep_stand_in)
 
     @classmethod
     def verify(cls, log: Named, *, limit: int | None = None) -> list[Finding]:

@@ -17,7 +17,7 @@ from .options import Once
 from .terminal import open_closed_streams, place_in_users_code, say
 
 # Each is a module here with HELP, EXAMPLE, configure(parser) and execute(args) -> exit status.
-COMMANDS = ("demo", "validate", "run", "batch", "verify", "summary", "show", "trace", "growth")
+COMMANDS = ("demo", "validate", "run", "batch", "archive", "verify", "summary", "show", "trace", "growth")
 EXAMPLE = "nest-fast run pipeline.yaml --facts events.jsonl --out run.jsonl\nnest-fast summary run.jsonl"
 
 # What a shell reports for a process that SIGINT or SIGPIPE ended.

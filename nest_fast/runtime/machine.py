@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ..errors import Defect, EmissionError, NestError, UsageError
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
         StrPath,
         WaveTuple,
     )
+    from ..store.archive import Archived
     from ..store.opening import Recovery
     from ..store.store import Store
     from .leftovers import Unanswered
@@ -321,6 +323,23 @@ class Machine:
 
     def take_back(self) -> None:
         self._barred = None
+
+    def archive(self, to: StrPath) -> Archived:
+        """Take a checkpoint, and move the full segments that it covers to the folder `to`."""
+        if self._barred is not None:
+            raise self._barred()
+        return self.prepare_archive(to, checkpoint=True)()
+
+    def prepare_archive(self, to: StrPath, *, checkpoint: bool) -> Callable[[], Archived]:
+        """The moving itself, which any thread may do while the machine goes on."""
+        from ..store.archive import archive
+        from ..store.checkpoints import keep_stand_in
+
+        if self.store is None or not self.store.files.segmented:
+            raise UsageError("only segments are archived: give the machine a store, with segments=True")
+        if checkpoint:
+            self.store.checkpoint()
+        return partial(archive, self.core, self.store.files.log, to, keep_stand_in)
 
     def close(self) -> None:
         """Finish the store and release its lock. The log stays readable."""

@@ -77,6 +77,10 @@ class Driver(Scheduler):
     def disk_failed(self) -> bool:
         return self._store is not None and self._store.failure is not None
 
+    @property
+    def is_syncing(self) -> bool:
+        return self._syncer.busy
+
     def acknowledged(self) -> tuple[Log, int]:
         """The whole log, and the offset up to which it is stored."""
         return self.machine.log, self._syncer.acknowledged

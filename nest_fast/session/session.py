@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from ..runtime.leftovers import Unanswered
     from ..runtime.machine import Machine
     from ..runtime.upgrading import Upgrade
+    from ..store.archive import Archived
     from .driver import Driver
 
 MAX_IN_FLIGHT = 1024
@@ -259,6 +260,15 @@ class Session:
             self._borrowers -= 1
             if self._closing and not self._borrowers:
                 self._workers.announce()
+
+    async def archive(self, to: StrPath) -> Archived:
+        """Move the full segments that a checkpoint covers to the folder `to`, while submissions go on."""
+        host = self._open_host()
+        if isinstance(host, MachinePerKey):
+            raise UsageError("each key has its own log in this session: give one of them to nest.archive")
+        async with self._borrowed(host, None) as driver:
+            # During a sync the store is another thread's, and the last checkpoint will do.
+            return await asyncio.to_thread(driver.machine.prepare_archive(to, checkpoint=not driver.is_syncing))
 
     def follow(self, offset: int = 0, *, key: str | EllipsisType | None = ...) -> AsyncIterator[WaveTuple]:
         """Every stored tuple from `offset` on, or one key's, until the session has closed.
