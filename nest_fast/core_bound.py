@@ -70,9 +70,8 @@ class CoreBound:
     def archive(cls, path: StrPath, to: StrPath) -> Archived:
         """Move the full segments that a checkpoint covers to the folder `to`. A machine may be writing the log."""
         from .store.archive import archive
-        from .store.checkpoints import keep_stand_in
 
-        return archive(cls.core, path, to, keep_stand_in)
+        return archive(cls.core, path, to)
 
     @classmethod
     def verify(cls, log: Named, *, limit: int | None = None) -> list[Finding]:

@@ -35,3 +35,12 @@ def nest(core_name):
 def core(core_name):
     """The core module of `nest`."""
     return importlib.import_module(CORES[core_name])
+
+
+@pytest.fixture
+def eagerly(monkeypatch):
+    """Machines take a checkpoint and roll over as often as they can, and check no table before they use it."""
+    for name in ("LEAST_BYTES", "EVERY_BYTES", "ROLL_BYTES", "ROLL_RATIO", "PAUSE_FACTOR"):
+        monkeypatch.setattr(f"nest_fast.store.checkpoints.{name}", int(name.endswith("BYTES")))
+    monkeypatch.setattr("nest_fast.store.restoring.CHECKED_AT_ONCE_BYTES", 0)
+    monkeypatch.setattr("nest_fast.store.key_runs.SMALL_BYTES", 0)

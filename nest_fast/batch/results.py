@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..io.reading import read_log
 from ..io.results import write_results
 from ..store.deliveries import Deliveries
+from ..store.stored import StoredLog
 from .job import Job
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class _Results:
 
     def __iter__(self) -> Iterator[LogView]:
         for path, since in self._logs.items():
-            yield read_log(self._job.machine.core, path)[since:].select(fact_type=self._job.results)
+            yield StoredLog(self._job.machine.core, path).load_from(since).select(fact_type=self._job.results)
 
 
 def gather_results(job: Job, logs: Mapping[Path, int], out: ResultsOut, deliveries: Deliveries) -> str | None:

@@ -49,9 +49,9 @@ class Intake:
     def feed(self, machine: Machine, progress: FeedProgress | None, until: int | None) -> list[Defect]:
         values = self._values
         if recovery := machine.recovery:
-            _say_recovery(recovery, machine.log)
+            _say_recovery(recovery, machine.engine.log)
             if machine.pipeline and machine.pipeline.has_unfold:
-                refuse_second_key(machine.pipeline, chain(keys_served(machine.log), self._given.keys()))
+                refuse_second_key(machine.pipeline, chain(keys_served(machine.engine), self._given.keys()))
             self._open_record()
         receipts = Receipts(self._journal, machine, self._deliveries.round)
         if recovery:

@@ -132,7 +132,7 @@ def execute(args: argparse.Namespace) -> int:
 def _reporter(progress: Progress, machine: Machine, follower: Follower | None) -> FeedProgress | None:
     def report(done: int, total: int) -> None:
         if follower:
-            follower.follow(machine.log)
+            follower.follow(machine.engine.log)
         progress("facts", done, total)
 
     return report if follower or progress.wanted else None

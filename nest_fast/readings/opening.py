@@ -75,6 +75,8 @@ class Logs:
         """A log by its name or its label. Given `faults`, each bad line is added to it and passed over."""
         name = self.names[0] if name is None else name
         given = self._given[name]
+        if isinstance(given, WholeLog) and (in_memory := given.in_memory()) is not None:
+            given = in_memory
         if given is not None and not isinstance(given, WholeLog):
             self._starts[name] = given.start
             return given

@@ -263,12 +263,12 @@ def standing_of(
     return Standing(log, label, tally, *found)
 
 
-def summarize_live(engine: Engine, *, key: str | EllipsisType | None = ..., limit: int | None = 0) -> Summary:
+def summarize_live(engine: Engine, *, limit: int | None = 0) -> Summary:
     """As `summarize`, from the engine's registers, with no replay and no groups. By default it only counts."""
-    tuples = engine.log[:] if key is ... else engine.log.select(key=key)
-    types = engine.counters().types if key is ... else tuples.count_types()
-    tally = _Tally(tuples, types, engine.unanswered(key=key), _NO_INTENTIONS)
-    return _listed(Standing(engine.log, None, tally, engine.survey(key=key, limit=limit), ()), limit)
+    counters = engine.counters()
+    tally = _Tally(engine.log[:], counters.types, engine.unanswered(), _NO_INTENTIONS)
+    standing = Standing(engine.log, None, tally, engine.survey(limit=limit), ())
+    return _listed(standing, limit)._replace(tuples=counters.tuples)
 
 
 def summary_of(standing: Standing, limit: int | None, examples: int | None, start: int) -> Summary:

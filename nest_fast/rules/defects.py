@@ -120,3 +120,12 @@ def _excerpt(line: bytes, other: bytes, width: int = 240) -> str:
     start = max(0, differs_at - width * 2 // 3)
     text = line[start : start + width].decode(errors="ignore")
     return f"{'...' if start else ''}{text}{'...' if start + width < len(line) else ''}"
+
+
+def no_integrator(pipeline_id: str, knot_ids: Sequence[str]) -> UsageError:
+    knots = ", ".join(map(repr, knot_ids))
+    return UsageError(
+        f"pipeline {pipeline_id!r} needs an integrator to grade {knots}. "
+        "Pass integrator=FUNCTION (--integrator MODULE:FUNCTION), or write `integrate: through_world` to ask a model. "
+        "The specification's demonstration, which grades Russian keywords, is integrator=nest.demo_integrator (--stub)"
+    )

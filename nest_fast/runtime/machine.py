@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ..errors import Defect, EmissionError, NestError, UsageError
 from ..limits import DEFAULT_LOOP_LIMIT
-from ..rules.defects import already_running
+from ..rules.defects import already_running, no_integrator
 from ..rules.demo_grade import demo_integrator
 from ..rules.indexing import checked_key
 from ..rules.times import milliseconds
@@ -69,6 +69,7 @@ class Machine:
         "__weakref__",
         "_barred",
         "_faults",
+        "_log",
         "_loop",
         "engine",
         "max_in_flight",
@@ -113,7 +114,7 @@ class Machine:
             if pipeline.strategies:
                 strategies = {**pipeline.strategies, **(strategies or {})}
             if pipeline.default_integrator_knots and integrator is None:
-                raise _no_integrator(pipeline)
+                raise no_integrator(pipeline.id, pipeline.default_integrator_knots)
         if integrator is demo_integrator:
             integrator = None  # the cores have it built in
         if controllers:
@@ -132,15 +133,13 @@ class Machine:
             self.engine = self.core.Engine(programme, processors, strategies, integrator, claims, loop_limit, scratch)
         else:
             from ..store.opening import Opening
+            from ..store.restoring import Assembly
 
-            with Opening(
-                self.core, store, pipeline, resume=resume, wait=wait, segments=segments, segment_bytes=segment_bytes
-            ) as opening:
-                scratch, history = scratch or opening.files.scratch, opening.history
-                self.engine = self.core.Engine(
-                    programme, processors, strategies, integrator, claims, loop_limit, scratch, history
-                )
-                if history is not None and pipeline is not None:
+            build = partial(self.core.Engine, programme, processors, strategies, integrator, claims, loop_limit)
+            assembly = Assembly(self.core, build, processors)
+            with Opening(assembly, store, pipeline, resume, wait, segments, segment_bytes) as opening:
+                self.engine = opening.engine(scratch)
+                if opening.history is not None and pipeline is not None:
                     from .upgrading import review
 
                     given = controllers if isinstance(controllers, list) else routing.controllers if routing else ()
@@ -148,6 +147,7 @@ class Machine:
                     routing = routing if wider is given else membrane.Routing(wider)
                 self.store, self.recovery = opening.finish(self.engine, sync=sync)
         self.pipeline = pipeline
+        self._log: Log | None = None
         self.max_in_flight = max_in_flight
         # None, so that a machine with no controller pays for none.
         self.membrane = membrane.Membrane(routing, self.engine, self.store) if routing else None
@@ -185,7 +185,10 @@ class Machine:
 
     @property
     def log(self) -> Log:
-        return self.engine.log
+        """All of it. With a store, the engine may hold only its end, and the rest is read on demand."""
+        if self._log is None and self.store is not None:
+            self._log = self.store.whole_log(self.core)
+        return self.engine.log if self._log is None else self._log
 
     @property
     def controllers(self) -> tuple[Controller, ...]:
@@ -205,7 +208,7 @@ class Machine:
     @property
     def unanswered(self) -> list[WaveTuple]:
         """The intentions on the log that have no terminal answer."""
-        log = self.log
+        log = self.engine.log
         return [log[offset] for offset in self.engine.unanswered()]
 
     def status(self, key: str | None) -> Status:
@@ -239,7 +242,9 @@ class Machine:
         self._barred = already_running
         try:
             with self.store or _UNSTORED:
-                start = self.log.stop
+                if self.store is not None:
+                    self.store.roll()
+                start = self.engine.log.stop
                 for _ in self._runs(seeds):
                     if self.membrane is not None and (launch := self.membrane.settle()):
                         from .settling import Settling
@@ -247,7 +252,7 @@ class Machine:
                         await Settling(self.membrane, self.max_in_flight or sys.maxsize).settle(launch)
                 if self._faults:
                     raise reported(self._faults)
-                return self.log[start:]
+                return self.engine.log[start:]
         except BaseException as error:
             self._end_badly(error)
             raise
@@ -274,20 +279,21 @@ class Machine:
         `when` is milliseconds since 1970 UTC, or an aware datetime. A key with nothing due is left as it is.
         """
         until, done = milliseconds(when), "keys with a deadline due were brought up to that time"
-        return self._call(lambda _: self._feed(lambda: self._stage_time(until), None, done), ())
+        return self._call(lambda _: self._feed(lambda: self._stage_time(until), None, done), (), rolls=False)
 
     def retry(self, key: str | EllipsisType | None = ...) -> LogView:
         """On one key or on all, discharge the unanswered intentions again, ask anew what failed, and settle.
 
         A call that may have worked keeps its idempotency key. With nothing to try, nothing is committed.
         """
-        membrane, start = self._unbarred_membrane(), self.log.stop
+        membrane = self._unbarred_membrane()
 
         def work(_: object) -> LogView:
+            start = self.engine.log.stop
             self.engine.run(())  # what an interrupted call left may change what there is to try
             self.engine.run(leftovers.prepare_retry(membrane, key if key is ... else checked_key(key)))
             self._feed(lambda: self.engine.stage(()), None, "")  # which keeps each key's answers in order
-            return self.log[start:]
+            return self.engine.log[start:]
 
         return self._call(work, ())
 
@@ -326,20 +332,12 @@ class Machine:
 
     def archive(self, to: StrPath) -> Archived:
         """Take a checkpoint, and move the full segments that it covers to the folder `to`."""
-        if self._barred is not None:
-            raise self._barred()
-        return self.prepare_archive(to, checkpoint=True)()
+        from ..store.archive import archive, segmented
 
-    def prepare_archive(self, to: StrPath, *, checkpoint: bool) -> Callable[[], Archived]:
-        """The moving itself, which any thread may do while the machine goes on."""
-        from ..store.archive import archive
-        from ..store.checkpoints import keep_stand_in
-
-        if self.store is None or not self.store.files.segmented:
-            raise UsageError("only segments are archived: give the machine a store, with segments=True")
-        if checkpoint:
-            self.store.checkpoint()
-        return partial(archive, self.core, self.store.files.log, to, keep_stand_in)
+        store = segmented(self.store)
+        if self._barred is not _closed:
+            self._call(lambda _: store.checkpoint(), (), rolls=False)  # type: ignore[arg-type, return-value]
+        return archive(self.core, store.files.log, to)
 
     def close(self) -> None:
         """Finish the store and release its lock. The log stays readable."""
@@ -367,7 +365,7 @@ class Machine:
 
     def __repr__(self) -> str:
         pipeline = f" of {self.pipeline.id!r}" if self.pipeline else ""
-        return f"<{'closed ' if self._barred is _closed else ''}Machine{pipeline}, {len(self.log):,} tuples>"
+        return f"<{'closed ' if self._barred is _closed else ''}Machine{pipeline}, {self.engine.log.stop:,} tuples>"
 
     def _unbarred_membrane(self) -> Membrane:
         from .membrane import Membrane, Routing
@@ -397,12 +395,16 @@ class Machine:
                 raise
             recovery.faults.extend(defect.faults)
 
-    def _call(self, work: Callable[[Iterable[Emission]], LogView], emissions: Iterable[Emission]) -> LogView:
+    def _call(
+        self, work: Callable[[Iterable[Emission]], LogView], emissions: Iterable[Emission], rolls: bool = True
+    ) -> LogView:
         if self._barred is not None:
             raise self._barred()
         self._barred = already_running
         try:
             with self.store or _UNSTORED:
+                if rolls and self.store is not None:  # now and not after the call, whose tuples may yet be read
+                    self.store.roll()
                 new = work(emissions)
                 if self._faults:
                     raise reported(self._faults)
@@ -422,10 +424,10 @@ class Machine:
     def _settle(self, seeds: Iterable[Emission]) -> LogView:
         engine, membrane = self.engine, self.membrane
         if membrane is not None and engine.has_deadlines:
-            start = self.log.stop
+            start = self.engine.log.stop
             for _ in self._runs(seeds):
                 self._discharge(membrane)
-            return self.log[start:]
+            return self.engine.log[start:]
         new = engine.run(seeds)
         if membrane is None or not (engine.pending or membrane.backlog or membrane.arrived):
             return new
@@ -457,7 +459,7 @@ class Machine:
         return self.engine.stage_time(until)
 
     def _feed(self, stage: Callable[[], Feed], progress: FeedProgress | None, done: str) -> LogView:
-        membrane, start = self.membrane, self.log.stop
+        membrane, start = self.membrane, self.engine.log.stop
         feeding = Feeding(self.engine, stage(), self.store, progress)
         pending = self.engine.has_deadlines and self.engine.pending  # which may be part of an expiry
         try:
@@ -474,7 +476,7 @@ class Machine:
         except BaseException as error:
             feeding.note_shortfall(error, done)
             raise
-        return self.log[start:]
+        return self.engine.log[start:]
 
     def _settle_privately(self, membrane: Membrane, bound: int, launch: Launch, feeding: Feeding | None) -> None:
         from .private_loop import PrivateLoop
@@ -492,12 +494,3 @@ def _inside_a_loop() -> bool:
 
 def _closed() -> UsageError:
     return UsageError("the machine is closed; its log can still be read")
-
-
-def _no_integrator(pipeline: Pipeline) -> UsageError:
-    knots = ", ".join(map(repr, pipeline.default_integrator_knots))
-    return UsageError(
-        f"pipeline {pipeline.id!r} needs an integrator to grade {knots}. "
-        "Pass integrator=FUNCTION (--integrator MODULE:FUNCTION), or write `integrate: through_world` to ask a model. "
-        "The specification's demonstration, which grades Russian keywords, is integrator=nest.demo_integrator (--stub)"
-    )

@@ -9,7 +9,7 @@ from ..errors import UsageError
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..protocol import LogView
+    from ..protocol import Engine
 
 
 def refuse_second_key(pipeline: Pipeline, keys: Iterable[str | None]) -> None:
@@ -27,6 +27,7 @@ def refuse_second_key(pipeline: Pipeline, keys: Iterable[str | None]) -> None:
             )
 
 
-def keys_served(log: LogView) -> list[str | None]:
-    """The key of a log's first fact, which may be the null key; or none if it has no fact."""
-    return [fact.key for fact in log.select(kind="domain.fact")[:1]]
+def keys_served(engine: Engine) -> list[str | None]:
+    """The key of a log that has only one, which may be the null key; or none if it has no fact."""
+    counters = engine.counters()
+    return [counters.only_key] if counters.types else []

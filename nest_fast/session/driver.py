@@ -25,6 +25,8 @@ from ..runtime.membrane import Discharge, failed
 from ..runtime.scheduler import Carried, Flight, Scheduler
 from ..runtime.single_key import keys_served, refuse_second_key
 from ..runtime.status import Status
+from ..store.checkpoints import not_saved
+from ..store.excerpts import gathered
 from .meter import Stopwatch
 from .outcome import Outcome
 from .syncing import Syncer, own_copy
@@ -32,9 +34,10 @@ from .workers import Workers, logger, not_taken
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..core_types import OpenState
+    from ..core_types import KeyState, OpenState
     from ..protocol import Log
     from ..runtime.machine import Machine
+    from ..store.store import Store
 
 # The caller's future, and the log's length and the key's open state before its facts.
 Caller: TypeAlias = "tuple[asyncio.Future[Outcome], int, Sequence[OpenState]]"
@@ -50,15 +53,16 @@ class Driver(Scheduler):
         self._pipeline = pipeline
         self._engine = machine.engine
         self._store = machine.store
-        self._log = machine.log
+        self._log = machine.engine.log
+        self._earlier: Log | None = None  # the tuples from before its start that some caller has yet to get
         self._workers = workers
         self._loop = asyncio.get_running_loop()
-        self._syncer = Syncer(self._log, machine.store, workers, changed)
+        self._syncer = Syncer(self._log, machine.store, workers, changed, self._roll)
         self._callers: dict[str | None, list[Caller]] = {}  # who wait for their key to rest
         self._faults = self._engine.faults
         self._has_unfold, self._has_binds = pipeline.has_unfold, bool(pipeline.instructions)
         self._watches: dict[Flight, Stopwatch] = {}
-        self._served = keys_served(self._log) if pipeline.has_unfold else []
+        self._served = keys_served(self._engine) if pipeline.has_unfold else []
         self.halted = workers.recalled
         if left := abandoned(self._membrane):
             logger.warning(
@@ -76,10 +80,6 @@ class Driver(Scheduler):
     @property
     def disk_failed(self) -> bool:
         return self._store is not None and self._store.failure is not None
-
-    @property
-    def is_syncing(self) -> bool:
-        return self._syncer.busy
 
     def acknowledged(self) -> tuple[Log, int]:
         """The whole log, and the offset up to which it is stored."""
@@ -126,6 +126,37 @@ class Driver(Scheduler):
                 self._loop.call_soon(flight.task.cancel)
         return self._outcome_from(start, key, settles and bool(offsets))
 
+    async def checkpoint(self, store: Store) -> None:
+        """Write one of all that is now committed."""
+        self._check_alive()
+        checkpoints, stop = store.checkpoints, self._log.stop
+        if not checkpoints.take(store.position):
+            raise not_saved()
+        await self._sync()
+        while (thread := checkpoints.hurry(store.acknowledged)) and checkpoints.offset < stop:
+            await asyncio.to_thread(thread.join)
+
+    def _roll(self, store: Store) -> Log:
+        """Between two syncs the store is this thread's, to see to its checkpoints."""
+        with suppress(Defect):  # the disk has failed, which the next sync tells
+            if store.roll():
+                starts, old, self._log = self._starts(), self._log, self._engine.log
+                logs = (old,) if self._earlier is None else (self._earlier, old)
+                views = [log[min(starts.values()) :].select(key=list(starts)) for log in logs if starts]
+                self._earlier = gathered(self.machine.core, views) if views else None
+            store.tend()
+        return self._log
+
+    def _starts(self) -> dict[str | None, int]:
+        """For each key on which callers wait, the first offset that one of them is to get."""
+        return {key: min(start for _, start, _ in callers) for key, callers in self._callers.items() if callers}
+
+    def _outcome(self, key: str | None, state: KeyState, start: int, before: Sequence[OpenState]) -> Outcome:
+        if self._earlier is None or start >= self._log.start:
+            return Outcome(key, state, self._log, start, before)
+        views = (self._earlier[start:].select(key=key), self._log.select(key=key))
+        return Outcome(key, state, self._log, start, before).with_tuples(gathered(self.machine.core, views)[:])
+
     def _outcome_from(self, start: int, key: str | None, settles: bool) -> asyncio.Future[Outcome]:
         future: asyncio.Future[Outcome] = self._loop.create_future()
         self._serve((future, start, self._engine.state_of(key)[0]), key, settles)
@@ -137,7 +168,7 @@ class Driver(Scheduler):
         if (settles and key in self._flights) or any(fault.key == key for fault in self._faults):
             self._callers.setdefault(key, []).append(caller)
         else:
-            self._syncer.deliver(caller[0], Outcome(key, self._engine.state_of(key), self._log, *caller[1:]))
+            self._syncer.deliver(caller[0], self._outcome(key, self._engine.state_of(key), *caller[1:]))
         self._review(key)
 
     def _admit(self, key: str | None, new: bool = True) -> None:
@@ -231,7 +262,7 @@ class Driver(Scheduler):
             state = self._engine.state_of(key)
             for future, start, before in callers:
                 cut_short = UsageError(f"the session closed before key {key!r} came to rest") if self.halted else None
-                self._syncer.deliver(future, cut_short or Outcome(key, state, self._log, start, before))
+                self._syncer.deliver(future, cut_short or self._outcome(key, state, start, before))
         self._syncer.start()
 
 

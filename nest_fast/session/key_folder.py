@@ -10,9 +10,9 @@ import os
 from typing import TYPE_CHECKING
 
 from ..io.files import remove, sync_folder
-from ..io.reading import read_log
 from ..store.files import Files
 from ..store.names import log_name
+from ..store.stored import StoredLog
 
 if TYPE_CHECKING:
     from ..protocol import Core, StrPath
@@ -57,7 +57,9 @@ class KeyFolder:
 
     def keys_in(self, core: Core, log: str) -> list[str | None]:
         """The key whose log this is; or none, if it has no fact yet."""
-        facts = read_log(core, log).select(kind="domain.fact") if os.path.exists(log) else ()
+        stored = StoredLog(core, log) if os.path.exists(log) else None
+        pages = stored.pages(stored.start, stored.stop) if stored else ()
+        facts = (fact for page in pages for fact in page.select(kind="domain.fact"))
         return next(([fact.key] for fact in facts if self.log_of(fact.key) == log), [])
 
     def deadline_in(self, log: str) -> tuple[str | None, int] | None:

@@ -32,6 +32,11 @@ class Outcome(Status, Sequence["WaveTuple"]):
             self._tuples = self._log[self._start : self._stop].select(key=self.key)
         return self._tuples
 
+    def with_tuples(self, tuples: LogView) -> Outcome:
+        """For one that began before its log did."""
+        self._tuples = tuples
+        return self
+
     @property
     def absorbed(self) -> list[OpenState]:
         """Binds that had already fired on this key, and so did nothing with this submission's readiness."""

@@ -263,12 +263,15 @@ class Session:
 
     async def archive(self, to: StrPath) -> Archived:
         """Move the full segments that a checkpoint covers to the folder `to`, while submissions go on."""
+        from ..store.archive import archive, segmented
+
         host = self._open_host()
         if isinstance(host, MachinePerKey):
             raise UsageError("each key has its own log in this session: give one of them to nest.archive")
         async with self._borrowed(host, None) as driver:
-            # During a sync the store is another thread's, and the last checkpoint will do.
-            return await asyncio.to_thread(driver.machine.prepare_archive(to, checkpoint=not driver.is_syncing))
+            store = segmented(driver.machine.store)
+            await driver.checkpoint(store)
+            return await asyncio.to_thread(archive, driver.machine.core, store.files.log, to)
 
     def follow(self, offset: int = 0, *, key: str | EllipsisType | None = ...) -> AsyncIterator[WaveTuple]:
         """Every stored tuple from `offset` on, or one key's, until the session has closed.
@@ -313,7 +316,7 @@ class Session:
         for each in await host.keys_with_work() if key is ... else [key] if host.holds(key) else []:
             async with self._borrowed(host, each) as driver:
                 machine = driver.machine
-                found += [machine.log[offset] for offset in machine.engine.unanswered(key=key)]
+                found += [machine.engine.log[offset] for offset in machine.engine.unanswered(key=key)]
         return found
 
     async def close(self, timeout: float | None = None) -> None:

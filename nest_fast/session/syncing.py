@@ -19,14 +19,20 @@ Promise = tuple["asyncio.Future[Any]", Any]  # a future, and the result or excep
 
 
 class Syncer:
-    """`changed` is called whenever more of the log is acknowledged. With no store, that is at once."""
+    """`changed` is called whenever more of the log is acknowledged. With no store, that is at once.
 
-    def __init__(self, log: Log, store: Store | None, workers: Workers, changed: Callable[[], None]) -> None:
+    `roll` is called between two syncs, and returns the engine's log.
+    """
+
+    def __init__(
+        self, log: Log, store: Store | None, workers: Workers, changed: Callable[[], None], roll: Callable[[Store], Log]
+    ) -> None:
         self.busy = False
         self._log = log
         self._store = store
         self._workers = workers
         self._changed = changed
+        self._roll = roll
         self._loop = asyncio.get_running_loop()
         self._promises: list[Promise] = []
 
@@ -62,6 +68,8 @@ class Syncer:
         _resolve(promises if error is None else [(future, own_copy(error)) for future, _ in promises])
         self._workers.meter.note_sync(store.sync_seconds - seconds_before)
         self.busy = False
+        if error is None:
+            self._log = self._roll(store)
         if self._promises or (error is None and store.acknowledged < self._log.stop):
             self.start()
         self._changed()

@@ -73,6 +73,10 @@ class TimedDriver(Driver):
             self._behind[key] = _CatchUp(now)
             self._go_on(key)
 
+    def _starts(self) -> dict[str | None, int]:
+        queued = {key: behind.queue[0].start for key, behind in self._behind.items() if behind.queue}
+        return queued | super()._starts()
+
     def _is_due(self, key: str | None, now: int) -> bool:
         return (at := self._engine.next_deadline(key)) is not None and at <= now
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,6 +14,7 @@ from ..errors import Defect, UsageError
 from ..io.files import remove, replacing, sync_folder, write_all
 from ..io.locks import locked
 from ..io.segments import ARCHIVE_MARKER, MARKER, draft_path, open_segment, packed_path, segment_starts
+from .checkpoint import keep_stand_in
 from .excerpts import EARLIER_RECORDS, earlier_records
 from .identity import stamped_identity
 from .index import common_offsets
@@ -24,7 +24,7 @@ from .stored import StoredLog
 
 if TYPE_CHECKING:
     from ..protocol import Core, StrPath
-    from .files import Files
+    from .store import Store
 
 FORMAT = "nest-fast archive 1"
 COPY_BYTES = 1 << 20
@@ -39,8 +39,7 @@ class Archived(NamedTuple):
     stop: int
 
 
-def archive(core: Core, path: StrPath, to: StrPath, keep_stand_in: Callable[[Core, Files], int]) -> Archived:
-    """`keep_stand_in` makes a checkpoint durable as stored data, and returns its offset."""
+def archive(core: Core, path: StrPath, to: StrPath) -> Archived:
     stored, destination = StoredLog(core, path), os.path.abspath(to)
     files = stored.files
     if not files.segmented:
@@ -57,7 +56,7 @@ def archive(core: Core, path: StrPath, to: StrPath, keep_stand_in: Callable[[Cor
     _check_destination(destination, marker)
     try:
         with locked(files.beside(".archiving"), os.O_CREAT, wait=WAIT_SECONDS):
-            covered = keep_stand_in(core, files)
+            covered = keep_stand_in(stored, identity)
             stored.refresh()
             # The segment with the checkpoint's last line stays, since the checkpoint is tied to it.
             *starts, stop = [start for start in stored.starts if start < covered] or [stored.start]
@@ -71,6 +70,13 @@ def archive(core: Core, path: StrPath, to: StrPath, keep_stand_in: Callable[[Cor
             "Nothing is lost, and the same call carries on"
         ) from error
     return Archived(len(starts), min(starts, default=stop), stop)
+
+
+def segmented(store: Store | None) -> Store:
+    """A machine's store, if it can be archived."""
+    if store is None or not store.files.segmented:
+        raise UsageError("only segments are archived: give the machine a store, with segments=True")
+    return store
 
 
 def _check_destination(folder: str, marker: bytes) -> None:

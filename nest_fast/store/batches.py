@@ -41,13 +41,16 @@ def note_batches(files: Files, log: Log, batches: Iterable[tuple[int, int]], *, 
 def start_of_cut_batch(path: str, log: Log) -> int | None:
     """The first offset of the noted batch that the log ends inside."""
     length = log.stop
-    for start, count, checksum in _notes(path):
-        if log.start <= start < length < start + count and crc32(log[start].to_json()) == checksum:
+    for start, count, checksum in _notes_from_last(path):
+        if start < log.start:
+            break
+        if start < length < start + count and crc32(log[start].to_json()) == checksum:
             return start
     return None
 
 
-def _notes(path: str) -> Iterator[tuple[int, int, int]]:
+def _notes_from_last(path: str) -> Iterator[tuple[int, int, int]]:
     with open(path, "rb") as file:
-        while block := file.read(NOTE.size << 12):
-            yield from NOTE.iter_unpack(block[: len(block) - len(block) % NOTE.size])
+        for position in reversed(range(0, os.fstat(file.fileno()).st_size, NOTE.size << 12)):
+            block = os.pread(file.fileno(), NOTE.size << 12, position)
+            yield from reversed([*NOTE.iter_unpack(block[: len(block) - len(block) % NOTE.size])])

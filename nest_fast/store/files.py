@@ -23,8 +23,11 @@ if TYPE_CHECKING:
 
 MOST_SIDECAR_BYTES = 1 << 20  # a larger file is no sidecar of ours
 
+CHECKPOINT, STAND_IN = "checkpoint", "stand-in"
+KEY_RUNS = tuple(f"keys-{number}" for number in range(20))  # each is four times the one after it, or more
+
 # What goes with a log when it is converted or overwritten, besides its sidecar.
-COMPANIONS = ("batches", "sources", "index", "records")
+COMPANIONS = ("batches", "sources", "index", "records", CHECKPOINT, f"{CHECKPOINT}.tmp", *KEY_RUNS)
 
 
 class Files(NamedTuple):
@@ -128,6 +131,9 @@ def remove_log(path: StrPath) -> None:
             remove_segment(files.log, start)
         for each in (files.sidecar, files.sidecar_draft, *map(files.beside, COMPANIONS)):
             remove(each)
+        for name in os.listdir(files.log) if files.segmented else ():
+            if name.startswith(STAND_IN):
+                remove(files.beside(name))
         with replacing(files.anchor):
             pass
 

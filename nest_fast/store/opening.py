@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ..errors import Defect, LogExistsError, UsageError
@@ -16,15 +18,20 @@ from ..io.segments import (
     open_marker,
     stored_bytes,
 )
-from .files import Files
-from .identity import find_identity, new_identity
+from ..rules.checkpoints import BadCheckpoint
+from .checkpoints import Checkpoints
+from .files import CHECKPOINT, Files
+from .identity import find_identity, new_identity, stamped_identity
+from .restoring import no_stand_in
 from .sidecar import Sidecar
 from .sinks import SEGMENT_BYTES, FileSink, SegmentSink, check_segment_bytes
 from .store import Store
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..protocol import Core, Engine, Log, StrPath, WaveTuple
+    from ..protocol import Engine, Log, StrPath, WaveTuple
+    from .checkpoint import Checkpoint
+    from .restoring import Assembly
     from .stored import StoredLog
 
 
@@ -45,10 +52,9 @@ class Opening:
 
     def __init__(
         self,
-        core: Core,
+        assembly: Assembly,
         path: StrPath,
         pipeline: Pipeline | None,
-        *,
         resume: bool,
         wait: float,
         segments: bool = False,
@@ -68,13 +74,15 @@ class Opening:
         self.count_at_start: object = None  # of the records of the log's first pipeline, as far as that is known
         self.upgrade: list[dict[str, Any]] = []  # the records that `finish` is to commit
         self._pipeline = pipeline
+        self._assembly = assembly
         self._descriptor = -1
         self._untouched = True
+        self._needs_checkpoint = False  # even if the log does not grow
         self._found = resume and os.path.exists(self.files.log)
         self._length = 0  # the offset where the history stops
         if self._found or (resume and wait):  # a rival may be making the file just now
             try:
-                self._read_history(core)
+                self._find_history()
             except BaseException as error:
                 self.__exit__(None, error, None)
                 raise
@@ -88,30 +96,57 @@ class Opening:
         if isinstance(error, Defect) and self._found and self._untouched:
             error.add_note(f"{self.files.log} was not resumed, and is as it was")
 
-    def _read_history(self, core: Core) -> None:
+    def _find_history(self) -> None:
         from ..io.blocks import is_gzip
-        from .records import is_cut_opening
         from .stored import StoredLog
-        from .tail import load_surviving, whole_length
 
-        files, pipeline = self.files, self._pipeline
+        files = self.files
         if self._found and not files.segmented and (is_device(files.log) or is_gzip(files.log)):
             raise UsageError(f"{files.log} cannot be resumed: only a plain, uncompressed file can be appended to")
         self._found = self._lock(os.O_RDWR | (0 if self._found else os.O_CREAT)) or self._found
         files.part_sidecars()
         self._earlier = files.read_sidecar()
-        self._stored = stored = StoredLog(core, files.log)
-        if stored.start:
-            raise UsageError(f"{files.log} cannot be resumed without its tuples before offset {stored.start:,}")
-        log = load_surviving(stored, self._earlier)
-        length = whole_length(files, log)
+        self._stored = StoredLog(self._assembly.core, files.log)
         self.count_at_start = self._earlier.get("pipelineRecords")
-        if not length or (pipeline and is_cut_opening(pipeline, log, length, self.count_at_start)):
+
+    def engine(self, scratch: str | None) -> Engine:
+        """A new one; or one that has replayed the history, from a checkpoint if there is one to believe."""
+        if (stored := self._stored) is not None:
+            for checkpoint in self._checkpoints_of(stored):
+                self._checkpoints = Checkpoints(self._assembly, self.files, checkpoint)
+                with suppress(BadCheckpoint):
+                    tail = self._read_history(stored, checkpoint)
+                    return self._assembly.restored(checkpoint, tail, self._checkpoints.table())
+            if stored.start:
+                raise no_stand_in(stored)
+            self._read_history(stored, None)
+        self._checkpoints = Checkpoints(self._assembly, self.files, None)
+        return self._assembly.engine(scratch or self.files.scratch, self.history, None, None)
+
+    def _checkpoints_of(self, stored: StoredLog) -> Iterator[Checkpoint]:
+        if not stored.start and not os.path.exists(self.files.beside(CHECKPOINT)):
             return
+        from .checkpoint import newest_checkpoint, stand_in
+
+        if newest := newest_checkpoint(stored, self._earlier.get("logId") or stamped_identity(self._descriptor)):
+            yield newest
+        if stored.start and (oldest := stand_in(stored)):
+            self._needs_checkpoint = True
+            yield oldest
+
+    def _read_history(self, stored: StoredLog, checkpoint: Checkpoint | None) -> Log:
+        from .records import is_cut_opening
+        from .tail import load_surviving, whole_length
+
+        start, pipeline = checkpoint.offset if checkpoint else 0, self._pipeline
+        log = load_surviving(stored, self._earlier, start)
+        length = whole_length(self.files, log, partial(checkpoint.kept_tuples, stored.core) if checkpoint else list)
         if length < log.stop:
             del log
-            log = stored.load(stop=length, scratch=files.folder)
-        self.history, self._length = log, length
+            log = stored.load(start, length, scratch=self.files.folder)
+        is_whole = length and not (pipeline and is_cut_opening(pipeline, log, length, self.count_at_start))
+        self.history, self._length = (log, length) if is_whole else (None, 0)
+        return log
 
     def finish(self, engine: Engine, *, sync: bool) -> tuple[Store, Recovery | None]:
         """Now that `engine` holds the records or has replayed the history, make the file agree with it."""
@@ -128,8 +163,9 @@ class Opening:
         sidecar = Sidecar(files, identity, self._pipeline, earlier, size)
         descriptor, self._descriptor = self._descriptor, -1
         sink = SegmentSink(descriptor, files, size or SEGMENT_BYTES) if files.segmented else FileSink(descriptor, files)
-        store = Store(sink, files, engine, sidecar, sync=sync, tuples=length)
-        store.begin(len(self._pipeline.records) if self._pipeline and not length else 0)
+        self._checkpoints.is_sealed = not (set_aside or self._needs_checkpoint)
+        store = Store(sink, files, engine, sidecar, self._checkpoints, sync=sync, tuples=length)
+        store.begin(len(self._pipeline.records) if self._pipeline and not length else 0, size)
         if not self._found:
             return store, None
         left = [offset for offset in engine.unanswered() if offset < length]

@@ -26,6 +26,10 @@ class FileSink:
         self._files = files
         self._opened = os.fstat(descriptor)
 
+    @property
+    def has_full_segments(self) -> bool:
+        return self._files.segmented and len(segment_starts(self._files.log)) > 1
+
     def begin(self) -> int:
         """Get ready to write, and return the position of the end."""
         return self._opened.st_size

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, NoReturn
+from functools import partial
+from typing import TYPE_CHECKING, NoReturn, cast
 
 from ..errors import Defect, EmissionError
 from ..io.files import remove, room_in
@@ -17,7 +18,8 @@ from .sidecar import Sidecar
 from .sinks import FileSink
 
 if TYPE_CHECKING:
-    from ..protocol import Engine
+    from ..protocol import Core, Engine, Log
+    from .checkpoints import Checkpoints
 
 UNCHECKED_BYTES = 16 << 20  # the most that is written between two looks at the disk's free space
 BEHIND_TUPLES = 4096  # fewer are not worth handing to another thread
@@ -31,7 +33,15 @@ class Store:
     """
 
     def __init__(
-        self, sink: FileSink, files: Files, engine: Engine, sidecar: Sidecar, *, sync: bool, tuples: int = 0
+        self,
+        sink: FileSink,
+        files: Files,
+        engine: Engine,
+        sidecar: Sidecar,
+        checkpoints: Checkpoints,
+        *,
+        sync: bool,
+        tuples: int = 0,
     ) -> None:
         """Take over a sink that holds exactly the first `tuples` of the log."""
         self._sink = sink
@@ -41,6 +51,7 @@ class Store:
         self.sync_seconds = 0.0  # spent waiting for the disk to acknowledge
         self._ending: str | None = None  # in words: an exception would keep its frames, and so the lock, alive
         self.files = files
+        self.checkpoints = checkpoints  # which the engine's thread may use at any time
         self._engine = engine
         self._log = engine.log
         self._sidecar = sidecar
@@ -57,7 +68,7 @@ class Store:
         self._said_stopped = False
         engine.batches = self._batches
 
-    def begin(self, records: int = 0) -> None:
+    def begin(self, records: int, segment_bytes: int | None) -> None:
         """Make the log's name and identity durable, then write what it lacks, which starts with `records`."""
         try:
             if self._regular:
@@ -65,6 +76,8 @@ class Store:
                 remove(self.files.batches)  # its notes may speak of offsets that will now hold other tuples
                 self._sidecar.write(self._engine, self._written, "running", None, sync=self._sync)
             self._written_bytes = self._acknowledged_bytes = self._sink.begin()
+            start = self._written_bytes - self._log[: self._written].wire_size
+            self.checkpoints.begin(self._engine, self.files, self.identity, start, segment_bytes)
             if records > 1:
                 self._batches.append((0, records))
             self.flush()
@@ -84,7 +97,9 @@ class Store:
         if self.failure:
             return
         self.flush()
-        if error is not None and self._engine.stopped and not self._said_stopped:
+        if error is None:
+            self.tend()
+        elif self._engine.stopped and not self._said_stopped:
             self._said_stopped = True
             with suppress(OSError):  # the defect on its way to the caller matters more
                 self._describe("defect", _in_words(self._engine.stopped))
@@ -93,22 +108,49 @@ class Store:
         """Remember for the sidecar what ended the last call, if anything did."""
         self._ending = None if error is None else _in_words(error)
 
+    def whole_log(self, core: Core) -> Log:
+        from .stored import StoredLog
+        from .whole import WholeLog
+
+        return cast("Log", WholeLog(partial(StoredLog, core, self.files.log), partial(getattr, self._engine, "log")))
+
+    @property
+    def position(self) -> int:
+        """Grows with each byte that is written, or on its way."""
+        return self._written_bytes + self._handed_bytes
+
+    def tend(self) -> None:
+        """On the engine's thread, between two runs: see to the checkpoints."""
+        if self._written_bytes + self._handed_bytes >= self.checkpoints.tend_at and self._regular:
+            self.checkpoints.tend(self.position, self._written + (self._behind.tuples if self._behind else 0))
+
+    def roll(self) -> bool:
+        """Likewise, but with no feed under way: let the engine forget its history, if that has grown large.
+
+        Returns whether it did, so that `engine.log` is a new one.
+        """
+        if self._written_bytes < self.checkpoints.roll_at or not self._regular or self.failure:
+            return False
+        self._write_out(self._log.stop)
+        try:
+            return self.checkpoints.roll(self.position)
+        finally:
+            self._log = self._engine.log
+
+    def checkpoint(self) -> None:
+        """Write one now."""
+        self.flush()
+        self.checkpoints.write_now(self.position)
+
     def flush(self, stop: int | None = None) -> None:
         """Acknowledge the log up to `stop`, which no batch may straddle; or all of it."""
         if self.failure:
             raise defects.stopped(self.failure)
         if stop is None:
-            stop = len(self._log)
+            stop = self._log.stop
         if stop <= self.acknowledged:
             return
-        try:
-            self._check_in_place()
-            if self._behind is not None:
-                self._catch_up(self._behind, stop)
-            if stop > self._written:
-                self._write(stop)
-        except (OSError, Defect) as error:
-            self._fail(error)
+        self._write_out(stop)
         if self._sync:
             try:
                 began = time.monotonic()
@@ -122,7 +164,8 @@ class Store:
 
     def write_behind(self) -> None:
         """Start writing what is committed, without waiting for it."""
-        stop = len(self._log)
+        self.tend()
+        stop = self._log.stop
         if stop - max(self._written, self._handed_over) < BEHIND_TUPLES:
             return
         if self._batches or not self._regular:
@@ -150,11 +193,13 @@ class Store:
                 self._describe("defect" if defect else "settled" if settled else "running", defect)
                 if self._in_place():
                     remove(self.files.batches)
+                    self.checkpoints.close(self.position, self._sink.has_full_segments)
                     self._sink.finish()
         except OSError as error:
             raise self._unwritable(error) from error
         finally:
             self._collect()
+            self.checkpoints.abandon()
             self._release()
 
     def _in_place(self) -> bool:
@@ -164,6 +209,16 @@ class Store:
         """Lines written to a removed or rotated file would be acknowledged, and no resume would find them."""
         if self._regular and not self._in_place():
             raise OSError("it was moved, removed or cut while it was open")
+
+    def _write_out(self, stop: int) -> None:
+        try:
+            self._check_in_place()
+            if self._behind is not None:
+                self._catch_up(self._behind, stop)
+            if stop > self._written:
+                self._write(stop)
+        except (OSError, Defect) as error:
+            self._fail(error)
 
     def _write(self, stop: int) -> None:
         view = self._log[self._written : stop]
@@ -183,7 +238,7 @@ class Store:
 
     def _note_batches(self) -> None:
         # The engine may be adding one. A batch that is not yet in the log is left for the next flush.
-        length = len(self._log)
+        length = self._log.stop
         batches = [batch for batch in self._batches[:] if batch[1] <= length]
         if batches and self._regular:
             note_batches(self.files, self._log, batches, sync=self._sync)

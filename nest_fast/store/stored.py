@@ -99,6 +99,10 @@ class StoredLog:
             torn_tail = pour_log(loader, Blocks(extent), faults)
         return loader.log(torn_tail)
 
+    def load_from(self, start: int) -> Log:
+        """All that is left from an offset on."""
+        return self.load(max(start, self.start))
+
     def load_all_of(self, start: int, stop: int) -> Log:
         """As `load`, for tuples that are known to have been stored."""
         log = self.load(start, stop)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, count
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,7 @@ from ..rules.upgrades import UPGRADE
 from .batches import start_of_cut_batch
 
 if TYPE_CHECKING:
-    from ..protocol import Log
+    from ..protocol import Log, WaveTuple
     from .files import Files
     from .segment import Segment
     from .stored import StoredLog
@@ -55,14 +55,17 @@ def _was_never_synced(segment: Segment, position: int) -> bool:
     return True
 
 
-def whole_length(files: Files, log: Log) -> int:
-    """The offset up to which the log's tuples stand outside a batch that was cut. `log` may be only its tail."""
+def whole_length(files: Files, log: Log, earlier: Callable[[], Iterable[WaveTuple]] = list) -> int:
+    """The offset up to which the log's tuples stand outside a batch that was cut.
+
+    If `log` is only its tail, `earlier` gives the intentions that were open before that.
+    """
     try:
         start = start_of_cut_batch(files.batches, log)
     except FileNotFoundError:
         start = None
     if start is None:
-        start = _start_of_cut_unfold(log)
+        start = _start_of_cut_unfold(log, earlier)
     return _start_of_cut_upgrade(log) if start is None else start
 
 
@@ -76,7 +79,7 @@ def _start_of_cut_upgrade(log: Log) -> int:
     return start
 
 
-def _start_of_cut_unfold(log: Log) -> int | None:
+def _start_of_cut_unfold(log: Log, earlier: Callable[[], Iterable[WaveTuple]]) -> int | None:
     """An unfold's answer shows a cut even without the side file: it ends with one head for each knot."""
     uid = stamp_of(log[-1]) if log else None
     if uid is None:
@@ -88,7 +91,7 @@ def _start_of_cut_unfold(log: Log) -> int | None:
         heads += tuple_.kind == DOMAIN_FACT
     if heads >= knots:
         return None
-    asked = (request.data for request in log[:start].select(fact_type=SERVICE_REQUEST)[::-1])
+    asked = (request.data for request in chain(log[:start].select(fact_type=SERVICE_REQUEST)[::-1], earlier()))
     request = next((data for data in asked if member(data, "uid") == uid), None)
     return None if member(request, "emit", "unfold") is None else start
 

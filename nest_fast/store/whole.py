@@ -5,7 +5,8 @@ from __future__ import annotations
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -25,10 +26,14 @@ class WholeLog:
 
     __hash__ = None  # type: ignore[assignment]
 
-    def __init__(self, stored: StoredLog, tail: Callable[[], Log]) -> None:
-        """`tail` gives the engine's log as it is now. All that comes before that must be in `stored`."""
-        self._stored, self._tail = stored, tail
+    def __init__(self, stored: Callable[[], StoredLog], tail: Callable[[], Log]) -> None:
+        """`tail` gives the engine's log as it is now. `stored` has all before that, and is opened if there is any."""
+        self._open, self._tail = stored, tail
         self._block: Log | None = None  # the last that was read for a single tuple
+
+    @cached_property
+    def _stored(self) -> StoredLog:
+        return self._open()
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -71,6 +76,9 @@ class WholeLog:
             offset += tail.stop if offset < 0 else 0
             if offset < 0:
                 raise IndexError("log index out of range")
+            if offset < tail.start:
+                with suppress(IndexError):  # it keeps some from before its start
+                    return tail[offset]
             return (tail if offset >= tail.start else self._block_of(offset, tail))[offset]
         offsets = range(tail.stop)[index]
         if offsets.step == 1 and offsets.start >= tail.start:
@@ -106,6 +114,10 @@ class WholeLog:
         tail = self._tail()
         return self._loaded(tail, self._start(tail), tail.stop)
 
+    def in_memory(self) -> Log | None:
+        """The engine's own, as long as that is all of it."""
+        return None if (tail := self._tail()).start else tail
+
     def parts(self) -> tuple[StoredLog, Log]:
         """What is on disk, and the tail that follows it."""
         self._stored.refresh()
@@ -124,6 +136,8 @@ class WholeLog:
         kind, fact_type = (list(each) if isinstance(each, Iterator) else each for each in (kind, fact_type))
         key = key if key is ... else wanted_keys(key)
         latest = tail.select(kind=kind, fact_type=fact_type, key=key)
+        if start == tail.start:
+            return latest
         pages = self._stored.pages(start, tail.start) if key is ... else pages_with(self._stored, key, tail.start)
         earlier = (page.select(kind=kind, fact_type=fact_type, key=key) for page in pages)
         return gathered(self._stored.core, chain(earlier, [latest]))[:]
@@ -149,15 +163,19 @@ class WholeLog:
     def write(self, path: StrPath, *, overwrite: bool = False) -> None:
         from ..io.results import write_results
 
+        if (log := self.in_memory()) is not None:
+            return log.write(path, overwrite=overwrite)
         write_results(_Again(partial(self._pages, self._tail(), self.stop)), path, overwrite)
 
     def _start(self, tail: Log) -> int:
+        if not tail.start:
+            return 0
         self._stored.refresh()
         return min(self._stored.start, tail.start)
 
     def _pages(self, tail: Log | None = None, stop: int | None = None) -> Iterator[LogView]:
         tail = self._tail() if tail is None else tail
-        return chain(self._stored.pages(self._start(tail), tail.start), [tail[:stop]])
+        return chain(self._stored.pages(self._start(tail), tail.start) if tail.start else (), [tail[:stop]])
 
     def _block_of(self, offset: int, tail: Log) -> Log:
         block = self._block

@@ -1,6 +1,7 @@
 """Segments that are moved away, read there, and put back."""
 
 import shutil
+from unittest import mock
 
 import pytest
 
@@ -19,7 +20,8 @@ def started(nest, folder, count=20):
 
 
 def archive(core, folder, to, covered):
-    return archiving.archive(core, folder, to, lambda *_: covered)
+    with mock.patch.object(archiving, "keep_stand_in", return_value=covered):
+        return archiving.archive(core, folder, to)
 
 
 def test_a_running_machine_goes_on_and_the_parts_make_the_log(nest, core, tmp_path):
@@ -34,7 +36,7 @@ def test_a_running_machine_goes_on_and_the_parts_make_the_log(nest, core, tmp_pa
         start = archive(core, folder, old, 90).stop
     log = machine.log
     assert (nest.read_log(old), nest.read_log(folder)) == (log[:start], log[start:])
-    whole = WholeLog(StoredLog(core, folder), lambda: StoredLog(core, folder).load(100))
+    whole = WholeLog(lambda: StoredLog(core, folder), lambda: StoredLog(core, folder).load(100))
     assert (whole.start, whole[:], whole.select(key=["k1", "k23"])) == (start, log[start:], log.select(key="k23"))
     with pytest.raises(IndexError, match=f"starts at offset {start}"):
         whole[start - 1]

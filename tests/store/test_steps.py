@@ -1,4 +1,4 @@
-"""A kill, or a full disk, at every step of sealing, compressing, converting and archiving."""
+"""A kill, or a full disk, at every step of sealing, compressing, converting, checkpointing and archiving."""
 
 import errno
 import os
@@ -40,11 +40,20 @@ class Story:
 
     def tell(self):
         self.run([0])
-        stop = self.run([1, 2], segment_bytes=500).stop
-        archive(_core, self.log, self.archive, lambda *_: stop)
+        self.run([1, 2], segment_bytes=500)
+        archive(_core, self.log, self.archive)
+
+    def check_without_the_archive(self):
+        """On a copy, every job is given again, and none that was acknowledged is done again."""
+        if self.log.is_dir() and nest.read_log(self.log).start:
+            twin = Story(shutil.copytree(self.folder, self.folder.with_suffix(".twin")))
+            with nest.Machine.resume(twin.log, JOBS, controllers=host(nest, twin.work)) as machine:
+                machine.feed(map(job, range(4)))
+            assert twin.effects == [3]
 
     def check(self):
         """Whatever happened, finish the story."""
+        self.check_without_the_archive()
         for path in self.archive.glob("*.jsonl.zst"):
             shutil.copy2(path, self.log)
         acknowledged, called = self.acknowledged, len(self.effects)
@@ -52,18 +61,19 @@ class Story:
             assert nest.read_log(self.log).to_jsonl().startswith(acknowledged)
         log = self.run(range(4), segment_bytes=500)
         assert log.to_jsonl().startswith(acknowledged)
-        assert unpacked(self.log, program=False) == log.to_jsonl()
+        assert unpacked(self.log, program=False) == (whole := log.to_jsonl())
         assert len(set(self.effects)) == len(self.effects)
         assert {f"k{number}" for number in self.effects[called:]} <= set(done(log))
         assert len(self.identities) == 1
-        archive(_core, self.log, self.archive, lambda *_: log.stop)
-        assert unpacked(self.archive, program=False) + unpacked(self.log, program=False) == log.to_jsonl()
+        archive(_core, self.log, self.archive)
+        assert unpacked(self.archive, program=False) + unpacked(self.log, program=False) == whole
 
 
 @pytest.fixture
-def steps(monkeypatch):
+def steps(monkeypatch, eagerly):
     """Call a function before each change to the disk."""
     monkeypatch.setattr("nest_fast.store.packing.start_helper", lambda *_, **__: None)  # so that steps keep one order
+    monkeypatch.setattr("nest_fast.store.checkpoints.start_helper", lambda work, *_, **__: work())
     monkeypatch.setattr("nest_fast.store.packing.FRAME_BYTES", 400)
     monkeypatch.setattr("nest_fast.store.sinks.PACKED_AT_CLOSE_BYTES", 1)
     monkeypatch.setattr(os, "fdatasync", lambda _: None, raising=False)
@@ -129,7 +139,7 @@ def test_a_full_disk_at_every_step(tmp_path, steps):
             if name in TAKE_ROOM and next(taken) >= room:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-        with steps(fill), suppress(nest.Defect):
+        with steps(fill), suppress(nest.Defect, nest.UsageError):
             story.tell()
         is_last = next(taken) <= room
         story.check()

@@ -93,7 +93,7 @@ def test_damage_is_named_by_its_line_however_it_is_reached(nest, core, tmp_path)
 def test_the_whole_log_is_the_same_over_any_tail(nest, saved, tmp_path):
     stored, log = saved
     tails = [stored.load(170)]
-    whole = WholeLog(stored, lambda: tails[-1])
+    whole = WholeLog(lambda: stored, lambda: tails[-1])
     assert isinstance(whole, nest.Log)
     for start in (170, len(log)):
         tails.append(stored.load(start))
