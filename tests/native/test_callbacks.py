@@ -124,6 +124,8 @@ def through_what_a_processor_returns(core, call):
     return core.Engine(processors=[lambda each: [fact("u", Meddler(call))] * (each.fact_type == "t")]), [fact("t")]
 
 
+# Their faults go on the log (ruling 22).
+ON_ONE_KEY = [through_an_integrator, through_an_understanding, through_what_a_processor_returns]
 each_callback = pytest.mark.parametrize(
     "assemble",
     [
@@ -159,17 +161,23 @@ def test_a_callback_can_read_the_log_and_run_another_engine_but_not_its_own(core
 
 @each_callback
 @pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt, SystemExit, MemoryError])
-def test_whatever_a_callback_raises_reaches_the_caller_and_leaves_a_whole_log(core, assemble, error):
+def test_whatever_a_callback_raises_is_told_and_leaves_a_whole_log(core, assemble, error):
     def call():
         raise error
 
     engine, seeds = assemble(core, call)
-    with pytest.raises((error, Defect)) as caught:
+    if issubclass(error, Exception) and assemble in ON_ONE_KEY:
         engine.run(seeds)
-    assert isinstance(caught.value.__cause__ or caught.value, error)
+        assert engine.log[-1].fact_type == "nest.failed" and error.__name__ in engine.log[-1].data["reason"]
+        sound = len(engine.log) - 1
+    else:
+        with pytest.raises((error, Defect)) as caught:
+            engine.run(seeds)
+        assert isinstance(caught.value.__cause__ or caught.value, error)
+        sound = len(engine.log)
     undisturbed, seeds = assemble(core, lambda: None)
     undisturbed.run(seeds)
-    assert reread(core, engine.log.to_jsonl()) == undisturbed.log[: len(engine.log)]
+    assert reread(core, engine.log.to_jsonl())[:sound] == undisturbed.log[:sound]
 
 
 def test_a_refusal_in_the_middle_of_a_batch_forgets_its_keys_and_types(core):
