@@ -6,7 +6,7 @@ from ...rules.records import TEXT_REDUCERS, KnotSpec, Rule
 from ...rules.values import is_number
 from ..checkpoint.codec import Restorer, Saver, require
 from ..json.comparing import MISSING, is_null
-from ..json.values import Extent, Prefix, measure, share
+from ..json.values import Dimensions, Prefix, measure, share
 from .cells import CellState
 from .conditions import evaluate, find_lacks
 from .knots import Clew, LocalKnot, Winding
@@ -71,10 +71,10 @@ class DeterministicClew(Clew):
 
 def _appended(slot: Prefix | None, value: Any) -> Prefix:
     """The slot with one more value. Earlier snapshots share its list, and see only their part of it."""
-    items, before = ([], Extent(len("["), 1)) if slot is None else (slot.items, slot.extent)
+    items, before = ([], Dimensions(len("["), 1)) if slot is None else (slot.items, slot.extent)
     added = measure(value)
     items.append(value)
-    return Prefix(items, Extent(before.size + added.size + len(","), max(before.depth, added.depth + 1)))
+    return Prefix(items, Dimensions(before.size + added.size + len(","), max(before.depth, added.depth + 1)))
 
 
 class DeterministicKnot(LocalKnot):

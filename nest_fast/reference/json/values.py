@@ -14,14 +14,14 @@ from typing import Any, NamedTuple
 from ...rules.values import spell
 
 
-class Extent(NamedTuple):
+class Dimensions(NamedTuple):
     size: int  # bytes on the wire
     depth: int  # levels of objects and arrays
 
 
 class Measured(ABC):
     __slots__ = ("extent",)
-    extent: Extent
+    extent: Dimensions
 
     @abstractmethod
     def open(self) -> Any:
@@ -46,7 +46,7 @@ class Prefix(Measured):
 
     __slots__ = ("items", "length")
 
-    def __init__(self, items: list[Any], extent: Extent) -> None:
+    def __init__(self, items: list[Any], extent: Dimensions) -> None:
         self.items = items
         self.length = len(items)
         self.extent = extent
@@ -62,7 +62,7 @@ class Joined(Measured):
 
     def __init__(self, runs: Iterable[tuple[str, list[str]]], size: int) -> None:
         self.runs = [(first, rest, len(rest)) for first, rest in runs]
-        self.extent = Extent(size, 0)
+        self.extent = Dimensions(size, 0)
 
     def open(self) -> str:
         return " ".join(text for first, rest, length in self.runs for text in (first, *rest[:length]))
@@ -87,16 +87,16 @@ def text_member(value: Any, name: str) -> str | None:
     return found if type(found) is str else None
 
 
-def measure(value: Any) -> Extent:
+def measure(value: Any) -> Dimensions:
     if type(value) is dict:
         parts, size = value.values(), len(spell(list(value))) + len(value)  # a colon for each name
     elif type(value) is list:
         parts, size = value, max(2, len(value) + 1)  # type: ignore[assignment]
     else:
-        return value.extent if isinstance(value, Measured) else Extent(len(spell(value)), 0)
+        return value.extent if isinstance(value, Measured) else Dimensions(len(spell(value)), 0)
     depth = 0
     for part in parts:
         extent = measure(part)
         size += extent.size
         depth = max(depth, extent.depth)
-    return Extent(size, depth + 1)
+    return Dimensions(size, depth + 1)
