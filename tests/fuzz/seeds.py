@@ -5,6 +5,7 @@ from random import Random
 from nest_fast.reference import core as reference
 from nest_fast.rules.envelope import fact
 from tests.core.builders import bind, emit, fed, gate, lines_of, ready, response, rule, say, semantic, world
+from tests.fuzz.checkpoints import SOUND
 from tests.fuzz.tables import ARROW_TYPES, DIALECTS
 from tests.fuzz.targets import FACT_FORMATS, TIME_FORMATS, WORDS
 
@@ -64,6 +65,7 @@ def seeds():
         "times": [bytes([at]) + time for at in range(len(TIME_FORMATS)) for time in TIMES],
         "conditions": CONDITIONS,
         "index": [random.randbytes(60) + b"\n" + random.randbytes(40) for _ in range(10)],
+        "checkpoint": [SOUND],
         "cells": [bytes([at]) + CELLS.encode() for at in range(len(DIALECTS))],
         "arrow": [bytes([at, at]) + random.randbytes(32) + b"\n1".ljust(64, b"\0") for at in range(len(ARROW_TYPES))],
         "encoder": [random.randbytes(100) for _ in range(100)],

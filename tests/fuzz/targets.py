@@ -21,6 +21,7 @@ from nest_fast.rules.numbers import read_decimal
 from nest_fast.rules.values import spell
 from tests.core.builders import STAMPED, emit, fed, gate, load, nested, reread, rule, semantic
 from tests.core.test_differential import opened, outcome, readings
+from tests.fuzz.checkpoints import checkpoint
 from tests.fuzz.indexes import index
 from tests.fuzz.tables import arrow, cells
 
@@ -270,5 +271,5 @@ def conditions(data):
 
 TARGETS = {
     target.__name__: target
-    for target in (logs, facts, scanner, floats, times, conditions, encoder, index, cells, arrow)
+    for target in (logs, facts, scanner, floats, times, conditions, encoder, index, checkpoint, cells, arrow)
 }
