@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..core_types import LineFormat
-from ..io.blocks import Blocks, Source, Span, is_gzip, spans
+from ..io.blocks import Blocks, FileSpan, Source, is_gzip, spans
 from ..io.formats import is_plain_lines, is_table
 from ..io.reading import Formatted, read_pieces
 from ..io.rejects import Rejects
@@ -41,7 +41,7 @@ class Cutting(NamedTuple):
     """A source, or some of its lines."""
 
     source: int
-    lines: Span | str
+    lines: FileSpan | str
     line_format: LineFormat
 
 
@@ -94,11 +94,11 @@ def cut(inputs: Sequence[InputFile]) -> list[list[Cutting]]:
     parts: list[list[Cutting]] = []
     room = 0
     for number, each in enumerate(inputs):
-        whole: list[Span | str] = [each.path]
+        whole: list[FileSpan | str] = [each.path]
         for piece in spans(each.path, part_bytes) if each.is_plain_lines else whole:
             if room <= 0:
                 parts.append([])
                 room = part_bytes
             parts[-1].append(Cutting(number, piece, each.line_format))
-            room -= piece.stop - piece.start if isinstance(piece, Span) else each.size
+            room -= piece.stop - piece.start if isinstance(piece, FileSpan) else each.size
     return parts

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..io.blocks import Span
+from ..io.blocks import FileSpan
 from ..io.reading import read_pieces
 from ..io.rejects import Reject
 from ..store.fingerprints import SIZE
@@ -25,7 +25,7 @@ PIECE_BYTES = 16 << 20  # of lines, held by a worker at one time
 class Portion(NamedTuple):
     """Some facts of one shard, as lines in the spool."""
 
-    lines: Span
+    lines: FileSpan
     facts: int
 
 
@@ -95,7 +95,7 @@ class _Dealer:
                 with memoryview(self._buffer)[:size] as lines:
                     _write_at(path, start, lines)
                 self._sizes[shard] = stop = start + size
-                earlier = stretch.portions.get(shard) or Portion(Span(path, start, start), 0)
+                earlier = stretch.portions.get(shard) or Portion(FileSpan(path, start, start), 0)
                 stretch.portions[shard] = Portion(earlier.lines._replace(stop=stop), earlier.facts + len(dealt))
         return stretch._replace(facts=stretch.facts + len(facts))
 

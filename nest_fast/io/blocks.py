@@ -22,7 +22,7 @@ _PACKINGS = {GZIP_MAGIC: "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18
 WIDE_OPENINGS = (BOM_UTF16_LE, BOM_UTF16_BE, BOM_UTF32_BE, b"{\0", b"\0{")
 
 
-class Span(NamedTuple):
+class FileSpan(NamedTuple):
     """The lines in the bytes `start:stop` of an uncompressed file. Both are at the start of a line."""
 
     path: str
@@ -31,7 +31,7 @@ class Span(NamedTuple):
 
 
 class Extent:
-    """As a `Span`, of lines that are open already and may be stored in any way. It is read once."""
+    """As a `FileSpan`, of lines that are open already and may be stored in any way. It is read once."""
 
     def __init__(self, name: str, read_into: Callable[[memoryview, int], int], start: int, stop: int) -> None:
         """`read_into` fills a view from a position."""
@@ -53,7 +53,7 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
 
-Source = str | os.PathLike[str] | IO[bytes] | Span | Extent | ArrowStream  # "-" is standard input
+Source = str | os.PathLike[str] | IO[bytes] | FileSpan | Extent | ArrowStream  # "-" is standard input
 
 
 class Unreadable(Exception):
@@ -66,7 +66,7 @@ class Blocks:
     def __init__(self, source: Source) -> None:
         self._source = source
         self.file, self.name = _open(source)
-        self._owned = isinstance(source, str | os.PathLike | Span) and source != "-"
+        self._owned = isinstance(source, str | os.PathLike | FileSpan) and source != "-"
         self.packing = ""  # "gzip" or "zstd", once it has begun
         self.is_as_stored = False  # `file` is a regular one that was opened here, and holds just what is read
         self._stream = self.file
@@ -76,10 +76,10 @@ class Blocks:
         self._begun = False
         self._damage: tuple[type[Exception], ...] = ()
         self.size = _regular_size(self.file)  # None for a pipe, whose reads may wait for ever
-        self.is_midway = isinstance(source, Span | Extent) and source.start > 0
-        if isinstance(source, Span):
+        self.is_midway = isinstance(source, FileSpan | Extent) and source.start > 0
+        if isinstance(source, FileSpan):
             self.file.seek(source.start)
-        if isinstance(source, Span | Extent):
+        if isinstance(source, FileSpan | Extent):
             self._left = self.size = source.stop - source.start
             self._begun = self.is_midway
 
@@ -125,8 +125,8 @@ class Blocks:
     def lines_before(self) -> int:
         """How many lines of the file precede this source. It reads them, so ask only for an error."""
         source, lines = self._source, 0
-        if isinstance(source, Span | Extent) and source.start:
-            earlier = Span(source.path, 0, source.start) if isinstance(source, Span) else source.before()
+        if isinstance(source, FileSpan | Extent) and source.start:
+            earlier = FileSpan(source.path, 0, source.start) if isinstance(source, FileSpan) else source.before()
             with Blocks(earlier) as blocks, suppress(Unreadable):
                 for chunk in blocks.chunks():
                     lines += bytes(chunk).count(b"\n")
@@ -221,7 +221,7 @@ def is_gzip(path: str) -> bool:
         return bool(packing_of(file.read(MAGIC_BYTES)))
 
 
-def spans(path: str, span_bytes: int) -> list[Span]:
+def spans(path: str, span_bytes: int) -> list[FileSpan]:
     """Cut an uncompressed file at line ends, into parts of about `span_bytes`."""
     with open(path, "rb") as file:
         size, cuts = os.fstat(file.fileno()).st_size, [0]
@@ -230,14 +230,14 @@ def spans(path: str, span_bytes: int) -> list[Span]:
             if not file.readline(MAX_LINE_BYTES + 1).endswith(b"\n") or file.tell() == size:
                 break
             cuts.append(file.tell())
-    return [Span(path, start, stop) for start, stop in zip(cuts, [*cuts[1:], size], strict=True)]
+    return [FileSpan(path, start, stop) for start, stop in zip(cuts, [*cuts[1:], size], strict=True)]
 
 
 def _open(source: Source) -> tuple[Any, str]:
     if source == "-":
         return sys.stdin.buffer, "standard input"
-    if isinstance(source, str | os.PathLike | Span):
-        path = source.path if isinstance(source, Span) else os.fspath(source)
+    if isinstance(source, str | os.PathLike | FileSpan):
+        path = source.path if isinstance(source, FileSpan) else os.fspath(source)
         return open(path, "rb", buffering=0), path
     if not hasattr(source, "readinto"):
         raise TypeError(f"expected a path or a file opened in binary mode, got {type(source).__name__}")

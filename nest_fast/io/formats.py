@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING
 
 from ..core_types import LineFormat
 from ..errors import LogFormatError
-from .blocks import Blocks, Source, Span, Unreadable
+from .blocks import Blocks, FileSpan, Source, Unreadable
 
 if TYPE_CHECKING:
     from .tables import Table
@@ -71,7 +71,7 @@ def opened(source: Source, line_format: LineFormat, scratch: str) -> Iterator[Bl
             yield stack.enter_context(closing(ArrowTable(source, name, line_format)))
             return
         blocks = stack.enter_context(Blocks(source))
-        content = Content.LINES if isinstance(source, Span) else _content_of(blocks, line_format)
+        content = Content.LINES if isinstance(source, FileSpan) else _content_of(blocks, line_format)
         if content is Content.LINES:
             yield blocks
             return

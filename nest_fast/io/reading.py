@@ -15,7 +15,7 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple, cast
 from ..core_types import BlockReport, LineFault, LineFormat
 from ..errors import LogFormatError, UsageError
 from ..rules.lines import is_too_deep_to_decode
-from .blocks import BLOCK_BYTES, Blocks, Source, Span, Unreadable
+from .blocks import BLOCK_BYTES, Blocks, FileSpan, Source, Unreadable
 from .formats import is_log, is_table, opened
 from .own_inputs import InputLines
 from .rejects import Reject, Rejects, taking
@@ -108,7 +108,7 @@ def read_pieces(
 
 
 def each_source(sources: Source | Iterable[Source]) -> list[Source]:
-    lone = isinstance(sources, str | bytes | os.PathLike | Span | Formatted) or hasattr(sources, "read")
+    lone = isinstance(sources, str | bytes | os.PathLike | FileSpan | Formatted) or hasattr(sources, "read")
     return [cast("Source", sources)] if lone or is_table(sources) else list(cast("Iterable[Source]", sources))
 
 
@@ -136,7 +136,7 @@ def _rows_of(core: Core, source: Source, line_format: LineFormat) -> Iterator[Bl
         yield inputs_of(read_log(core, source), os.fspath(source))
         return
     with opened(source, line_format, default_scratch()) as rows:
-        if isinstance(rows, Blocks) and not isinstance(source, Span) and is_log(rows, line_format):
+        if isinstance(rows, Blocks) and not isinstance(source, FileSpan) and is_log(rows, line_format):
             loader = core.Loader(STAMPED, default_scratch())
             rows = inputs_of(loader.log(pour_log(loader, rows)), rows.name)
         yield rows

@@ -11,7 +11,7 @@ cdef enum Total:  # on keys at rest, in the order of TOTALS
     TOTALS
 
 
-cdef struct Share:  # of one key; zero unless the table has it
+cdef struct KeyShare:  # of one key; zero unless the table has it
     uint32_t of[TOTALS]  # each Total
     bint is_filed  # the table has it
 
@@ -28,7 +28,7 @@ cdef class RestingKeys:
 
     cdef size_t length  # of the log at the last checkpoint
     cdef vector[uint32_t] open_keys  # then
-    cdef vector[Share] shares  # by key, likewise
+    cdef vector[KeyShare] shares  # by key, likewise
     cdef uint64_t filed[TOTALS]  # of all keys that were then at rest
     cdef uint64_t away[TOTALS]  # of those that are not in memory
 
@@ -53,7 +53,7 @@ cdef class RestingKeys:
         return 0
 
     cdef int restore(self, uint32_t key, Span state) except -1 with gil:
-        cdef Share share
+        cdef KeyShare share
         cdef int total
         self.restorer.span = state
         try:
@@ -89,8 +89,8 @@ cdef class RestingKeys:
 
     cdef int recall_all(self, bint closed_too) except -1:
         cdef Span rest, state
-        cdef vector[Entry] entries
-        cdef Entry entry
+        cdef vector[KeyEntry] entries
+        cdef KeyEntry entry
         if self.table is None:
             return 0
         while not self.table.gather(0, UINT32_MAX, &entries):
@@ -111,7 +111,7 @@ cdef class RestingKeys:
         cdef vector[Cell*] cells
         cdef size_t offset
         cdef uint32_t key
-        cdef Share share
+        cdef KeyShare share
         cdef int total
         keys.swap(self.open_keys)
         is_listed.resize(tape.keys.count)
@@ -151,7 +151,7 @@ cdef class RestingKeys:
             self.filed[total] = self.away[total] = restorer.number()
         return 0
 
-    cdef inline int file(self, uint32_t key, vector[Cell*]* cells, Share* share, Saver rested) except -1:
+    cdef inline int file(self, uint32_t key, vector[Cell*]* cells, KeyShare* share, Saver rested) except -1:
         """Give the table a key's state; or with no `cells`, take it out."""
         cdef size_t start = rested.buffer.size
         cdef bint was_filed = key < self.shares.size() and self.shares[key].is_filed
@@ -173,19 +173,19 @@ cdef class RestingKeys:
         saver.end_blob(mark)
         return saver.buffer.size > mark
 
-    cdef inline int note_share(self, uint32_t key, const Share* share) except -1:
+    cdef inline int note_share(self, uint32_t key, const KeyShare* share) except -1:
         if key >= self.shares.size():
             self.shares.resize(key + 1)
         self.shares[key] = share[0]
         return 0
 
 
-cdef inline bint find_share(Topology topology, uint32_t key, vector[Cell*]* cells, Share* share) noexcept:
+cdef inline bint find_share(Topology topology, uint32_t key, vector[Cell*]* cells, KeyShare* share) noexcept:
     """Returns whether the key's cells let it rest."""
     cdef Cell* cell
     cdef Unit unit
     cdef int state
-    memset(share, 0, sizeof(Share))
+    memset(share, 0, sizeof(KeyShare))
     share.of[<int>CLOSED_KEYS] = topology.turn.cells.phase_of(key) != KEY_OPEN
     for cell in cells[0]:
         if cell.owner < ASIDE:

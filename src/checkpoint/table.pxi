@@ -18,7 +18,7 @@ cdef struct Bucket:  # in the directory
     uint64_t checksum  # of those, salted with its number too
 
 
-cdef struct Entry:
+cdef struct KeyEntry:
     uint64_t rank  # 32 bits of its key's hash, and then its place among those gathered, the newest first
     Span key  # spelled; the rest of the entry lies around and after it
     Span whole  # both blobs, with their sizes
@@ -40,7 +40,7 @@ cdef inline bint same_span(Span ours, Span theirs) noexcept nogil:
     return ours.end - ours.at == theirs.end - theirs.at and memcmp(ours.at, theirs.at, ours.end - ours.at) == 0
 
 
-cdef bint ranks_earlier(const Entry& ours, const Entry& theirs) noexcept nogil:
+cdef bint ranks_earlier(const KeyEntry& ours, const KeyEntry& theirs) noexcept nogil:
     return ours.rank < theirs.rank
 
 
@@ -79,7 +79,7 @@ cdef class KeyTable:
 
     def buckets(self, int bits, uint64_t salt, size_t first, size_t stop, uint64_t position, bint is_whole):
         """Some buckets of one run that stands for all these: their directory, their entries, and how many those are."""
-        cdef vector[Entry] entries
+        cdef vector[KeyEntry] entries
         cdef Buffer directory = Buffer.__new__(Buffer), body = Buffer.__new__(Buffer)
         cdef size_t number, start, at = 0, count = 0
         cdef Bucket bucket
@@ -139,10 +139,10 @@ cdef class KeyTable:
                     return state.at < state.end
         return False
 
-    cdef int gather(self, uint64_t lowest, uint64_t highest, vector[Entry]* found) except -1 nogil:
+    cdef int gather(self, uint64_t lowest, uint64_t highest, vector[KeyEntry]* found) except -1 nogil:
         """The entries whose hashes begin with 32 bits in this range. Returns whether their buckets were whole."""
         cdef Span entries, state
-        cdef Entry entry
+        cdef KeyEntry entry
         cdef Run run
         cdef size_t number
         cdef uint64_t place
@@ -162,7 +162,7 @@ cdef class KeyTable:
         return True
 
 
-cdef inline bint is_superseded(vector[Entry]* entries, size_t at) noexcept nogil:
+cdef inline bint is_superseded(vector[KeyEntry]* entries, size_t at) noexcept nogil:
     cdef size_t newer = at
     while newer and entries[0][newer - 1].rank >> 32 == entries[0][at].rank >> 32:
         newer -= 1
@@ -171,7 +171,7 @@ cdef inline bint is_superseded(vector[Entry]* entries, size_t at) noexcept nogil
     return False
 
 
-cdef inline bint has_no_state(const Entry* entry) noexcept nogil:
+cdef inline bint has_no_state(const KeyEntry* entry) noexcept nogil:
     """It only says that older runs are out of date."""
     return entry.whole.end == entry.key.end + 1
 

@@ -9,7 +9,8 @@ from ...limits import MAX_TIME
 from ...rules.checkpoints import unrestored
 from ...rules.values import plain_value
 from ..engine.binds import Rendezvous
-from ..engine.cells import KEY_TIME, Cell, Key, KeyTime, Owner
+from ..engine.cells import KEY_TIME, Cell, Key, Owner
+from ..engine.deadlines import KeyTime
 from ..engine.knots import PythonKnot
 from ..engine.setbacks import SETBACKS, list_setbacks, restore_setbacks, save_setbacks
 from ..engine.topology import Topology

@@ -17,7 +17,7 @@ from .codec import Restorer, Saver, key_in, require
 from .keys import all_definitions, python_knots, restore_key, save_key
 from .table import KeyTable
 
-Share = Counter[str]  # what a survey counts on one key at rest, or on many
+KeyShare = Counter[str]  # what a survey counts on one key at rest, or on many
 
 
 class RestingKeys:
@@ -29,9 +29,9 @@ class RestingKeys:
         self._recalled: set[Key] = set()  # whatever the table has of these is in memory
         self._failure: BaseException | None = None  # that left a key half restored
         self._open_keys: list[Key] = []  # at the last checkpoint
-        self._shares: dict[Key, Share] = {}  # of the keys in memory that the table then had
-        self._filed = Share()  # of all keys that were then at rest
-        self._away = Share()  # of those that are not in memory
+        self._shares: dict[Key, KeyShare] = {}  # of the keys in memory that the table then had
+        self._filed = KeyShare()  # of all keys that were then at rest
+        self._away = KeyShare()  # of those that are not in memory
 
     def recall(self, key: Key) -> None:
         """Before anything is done with a key."""
@@ -83,7 +83,7 @@ class RestingKeys:
             if state or key in self._shares:
                 rested.value(key)
                 rested.blob(state)
-                self._filed -= self._shares.pop(key, Share())
+                self._filed -= self._shares.pop(key, KeyShare())
             if state:
                 self._shares[key] = self._share_of(key)
                 self._filed += self._shares[key]
@@ -97,7 +97,7 @@ class RestingKeys:
             self._open_keys.append(key_in(spelling))
             restore_key(self._topology, self.units, self._open_keys[-1], restorer.inner())
         self._recalled = set(self._open_keys)
-        self._filed = Share({name: restorer.number() for name in TOTALS})
+        self._filed = KeyShare({name: restorer.number() for name in TOTALS})
         self._away = self._filed.copy()
 
     def forget(self, table: KeyTable | None) -> None:
@@ -120,7 +120,9 @@ class RestingKeys:
         is_over = all(setback.is_final for setback in list_setbacks(cells, key))
         return is_over and all(not cell.unit or cell.unit.may_rest(cell) for cell in cells.by_key.get(key, {}).values())
 
-    def _share_of(self, key: Key) -> Share:
+    def _share_of(self, key: Key) -> KeyShare:
         survey = survey_of(self._topology, key, 0)
         has_cells = any(cell.unit for cell in self._topology.turn.cells.by_key.get(key, {}).values())
-        return Share({name: getattr(survey, name) for name in SURVEYED} | {"holders": int(has_cells > survey.closed)})
+        return KeyShare(
+            {name: getattr(survey, name) for name in SURVEYED} | {"holders": int(has_cells > survey.closed)}
+        )

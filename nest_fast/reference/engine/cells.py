@@ -8,7 +8,7 @@ from typing import Any
 Key = str | None
 Owner = tuple[str, ...]  # a sort, such as "knot" or "absorbed"; the id of a unit; and for some tallies a reason
 CellState = tuple[str, tuple[str, ...], str]  # the state, lacks and reason of an `OpenState`
-KEY_TIME = ("time", "")  # the owner of that cell
+KEY_TIME = ("time", "")  # the owner of the cell that holds a key's time
 
 
 class Cell:
@@ -21,14 +21,6 @@ class Cell:
     def describe(self) -> CellState | None:
         """None if it is at rest."""
         return None
-
-
-class KeyTime(Cell):
-    def __init__(self, since: int, time: int) -> None:
-        super().__init__(since)
-        self.time = time  # the latest that the key has seen
-        self.goal: int | None = None  # the time that it was last being brought to, which matters only during that call
-        self.laps = 0  # clock facts on the way there
 
 
 class Cells:

@@ -14,8 +14,16 @@ from ...rules.envelope import FACT, fact
 from ...rules.times import CLOCK
 from ..json.values import share
 from ..log.tape import Row
-from .cells import KEY_TIME, Key, KeyTime
+from .cells import KEY_TIME, Cell, Key
 from .turn import Turn
+
+
+class KeyTime(Cell):
+    def __init__(self, since: int, time: int) -> None:
+        super().__init__(since)
+        self.time = time  # the latest that the key has seen
+        self.goal: int | None = None  # the time that it was last being brought to, which matters only during that call
+        self.laps = 0  # clock facts on the way there
 
 
 class Deadlines:
