@@ -62,7 +62,7 @@ cdef int register_again(Topology topology, set failed) except -1:
     topology.void_registrations = sorted(failed)
     for offset in topology.turn.tape.kept_offsets:
         if kind_of(topology.turn.tape.row(offset)) < KNOT_READY:
-            topology.turn.focus(offset, seed_cause(offset))
+            topology.turn.focus(offset, topology.turn.tape.row(offset))
             if offset in failed:
                 topology.note_registration(NULL)
             else:

@@ -79,7 +79,7 @@ cdef class Cursor:
         self.resumable = False
         try:
             if self.change is None:
-                done = self.work(feed, most_steps, BRIEF_ROWS)
+                done = self.work(self.tape, self.turn, feed, most_steps, BRIEF_ROWS)
             else:
                 self.resumable = True
                 done = self.change.holding_back_interrupts(work_by_tuples, self, feed, most_steps)
@@ -90,10 +90,10 @@ cdef class Cursor:
                 prepare_to_throw()
                 self.tape.set_bulk(True)
                 if self.topology.calls_python:
-                    done = self.work(feed, most_steps, BRIEF_ROWS)
+                    done = self.work(self.tape, self.turn, feed, most_steps, BRIEF_ROWS)
                 else:
                     with nogil:
-                        done = self.work(feed, most_steps, LONG_ROWS)
+                        done = self.work(self.tape, self.turn, feed, most_steps, LONG_ROWS)
         except BaseException as error:
             self.turn.batch.clear()
             if not self.resumable:
@@ -101,32 +101,37 @@ cdef class Cursor:
             raise
         return 0
 
-    cdef bint work(self, Feed feed, size_t most_steps, size_t most) except -1 nogil:
-        """Propagate at most so many tuples. Returns whether that was all."""
+    cdef bint work(self, Tape tape, Turn turn, Feed feed, size_t most_steps, size_t most) except -1 nogil:
+        """Propagate at most so many tuples. Returns whether that was all.
+
+        It is handed its own tape and turn, since an attribute would be read again after every store.
+        """
         cdef size_t _count
         cdef Row* row
         for _count in range(most):
-            if self.cursor == self.tape.length:
+            if self.cursor < tape.length:
+                row = <Row*>vector_at(&tape.rows, self.cursor, sizeof(Row))
+            else:
                 if self.history is None:
                     self.rest()
                 if feed is None or self.steps == most_steps:
                     return True
-                if self.steps and (not self.claimed.empty() or self.turn.fault_count > self.earlier_faults):
+                if self.steps and (not self.claimed.empty() or turn.fault_count > self.earlier_faults):
                     return True
-                self.turn.expect(feed.key_ahead(PREFETCH_ROWS), feed.key_ahead(PREFETCH_ROWS // 2))
-                if self.turn.deadlines is not None:
-                    self.turn.deadlines.expect(feed.key_ahead(PREFETCH_ROWS // 4))
-                row = self.tape.reach(self.cursor)
+                turn.expect(feed.look_ahead(), feed.key_ahead(PREFETCH_ROWS // 2))
+                if turn.deadlines is not None:
+                    turn.deadlines.expect(feed.key_ahead(PREFETCH_ROWS // 4))
+                row = tape.reach(self.cursor)
                 if not feed.take_next(row):
                     return True
                 self.steps += 1
                 self.recall_keys()
-                if self.turn.deadlines is not None and not self.put_clock_first(feed, row):
+                if turn.deadlines is not None and not self.put_clock_first(feed, row):
                     continue
                 self.seeds_end = self.cursor + 1
-                self.turn.guard.start_batch()
-                self.tape.publish_keyed(self.seeds_end, row.key)
-            self.propagate_one()
+                turn.guard.start_batch()
+                tape.publish_keyed(self.seeds_end, row.key)
+            self.propagate_one(turn, row)
         return False
 
     cdef inline bint put_clock_first(self, Feed feed, Row* row) except -1 nogil:
@@ -145,31 +150,32 @@ cdef class Cursor:
         self.turn.guard.free_accounts()
         return 0
 
-    cdef inline int propagate_one(self) except -1 nogil:
+    cdef inline int propagate_one(self, Turn turn, const Row* row) except -1 nogil:
         cdef bint is_seed = self.cursor < self.seeds_end
         if self.next_station == 0:
             self.recall_keys()
-            self.turn.focus(self.cursor, seed_cause(self.cursor))
+            turn.focus(self.cursor, row)
             if self.census.length == self.cursor:
-                self.census.take(self.turn.row)
+                self.census.take(row)
             else:
                 self.census.reach(self.cursor + 1)
             if self.history is not None:
                 self.follow_history()
             elif is_seed:
-                self.turn.attend()
+                turn.attend()
             else:
-                self.turn.descend(&self.causes.front())
-                self.turn.attend()
-                if self.is_overspent(self.turn.cause.seed):
+                turn.descend(&self.causes.front())
+                turn.attend()
+                if self.is_overspent(turn.cause.seed):
                     self.stop_wave()
-            self.topology.apply()
-            self.commit_batch()
-        if self.processors is not None and not (self.turn.is_skipped or self.turn.is_failure):
+            self.topology.apply(turn, row)
+            if not turn.batch.empty():
+                self.commit_batch()
+        if self.processors is not None and not (turn.is_skipped or turn.is_failure):
             self.apply_processors()
-        if self.turn.has_due:
+        if turn.has_due:
             self.obey_the_rest()
-        if self.has_claims and self.history is None and not self.turn.is_skipped:
+        if self.has_claims and self.history is None and not turn.is_skipped:
             self.note_claim()
         if not is_seed:
             self.causes.pop_front()
@@ -223,9 +229,9 @@ cdef class Cursor:
             self.claimed.pop_front()
 
     cdef inline int commit_batch(self) except -1 nogil:
-        if self.turn.batch.empty():
-            return 0
         cdef size_t at, count = self.turn.batch.size()
+        if count == 0:
+            return 0
         cdef const Derived* batch = self.turn.batch.data()
         cdef uint32_t top_key = NULL_KEY
         if self.history is not None:
@@ -281,7 +287,7 @@ def work_by_tuples(Cursor cursor, Feed feed, size_t most_steps):
     change.begin()
     cursor.resumable = False
     while not (done or change.interrupted):
-        done = cursor.work(feed, most_steps, 1)
+        done = cursor.work(cursor.tape, cursor.turn, feed, most_steps, 1)
         PyErr_CheckSignals()
     cursor.resumable = True
     change.end()

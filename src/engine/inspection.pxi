@@ -107,7 +107,7 @@ cdef list wound_facts_of(Rows rows):
     windings = []
     for index in range(stretch.count):
         offset = offset_in(&stretch, index)
-        turn.focus(offset, seed_cause(offset))
+        turn.focus(offset, rows.tape.row(offset))
         takers = []
         if kind_of(turn.row) == FACT:
             rank(observer, observer.routes.candidates(name_of(turn.row), &turn.body))

@@ -23,6 +23,7 @@ cdef class Knot(Unit):
     cdef RuleTally* tallies  # likewise by rule
     cdef Winding* windings  # of the fact in hand
     cdef size_t winding_count
+    cdef Value tested  # by the last clause of the rule that has just accepted it
     cdef Misfit misfit
 
     cdef int follow(self, Turn turn, const KnotPlan* plan) except -1:
@@ -62,7 +63,9 @@ cdef class Knot(Unit):
         if self.fact_types[rule] != name_of(turn.row):
             return FAILS
         cdef const RulePlan* plan = self.plan.rules + rule
-        return match_clauses(plan.clauses, plan.clause_count, &turn.body, &self.misfit) if plan.clause_count else HOLDS
+        if plan.clause_count == 0:
+            return HOLDS
+        return match_clauses(plan.clauses, plan.clause_count, &turn.body, &self.tested, &self.misfit)
 
     cdef inline ValueSet* met_by(self, Cell* clew, const RulePlan* rule) noexcept nogil:
         return <ValueSet*>(<char*>clew + self.cell_size) - rule.met_set
@@ -116,7 +119,8 @@ cdef class Knot(Unit):
         return reduce_into(rule.reducer, rule.field.name, &winding.value, &value, &self.misfit)
 
     cdef inline Value collect(self, Turn turn, size_t rule) noexcept nogil:
-        cdef Value value = value_in(&turn.body, &self.plan.rules[rule].field)
+        cdef const RulePlan* plan = self.plan.rules + rule
+        cdef Value value = self.tested if plan.takes_tested else value_in(&turn.body, &plan.field)
         self.tallies[rule].wound += 1
         if value.form == ABSENT:
             self.tallies[rule].lacking += 1

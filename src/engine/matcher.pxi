@@ -156,8 +156,10 @@ cdef inline const Value* only_value(const ClausePlan* clause) noexcept nogil:
     return &(<const Link*>clause.values.items.at).item
 
 
-cdef int match_clauses(const ClausePlan* clauses, size_t count, const Value* data, Misfit* misfit) except -1 nogil:
-    """A Verdict."""
+cdef int match_clauses(
+    const ClausePlan* clauses, size_t count, const Value* data, Value* last, Misfit* misfit
+) except -1 nogil:
+    """A Verdict. If they hold, `last` is what the last of them tested."""
     cdef const ClausePlan* clause
     cdef Value value
     cdef int verdict
@@ -176,6 +178,7 @@ cdef int match_clauses(const ClausePlan* clauses, size_t count, const Value* dat
                 return MISFITS
         if verdict != clause.wanted:
             return FAILS
+    last[0] = value
     return HOLDS
 
 

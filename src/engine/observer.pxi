@@ -61,14 +61,14 @@ cdef class Observer(Topology):
         return route != NULL and route.knot != 0
 
     cdef inline int observe(self, size_t offset) except -1 nogil:
-        self.turn.focus(offset, seed_cause(offset))
+        self.turn.focus(offset, self.turn.tape.row(offset))
         self.turn.attend()
         cdef Route* route = self.routes.find(name_of(self.turn.row))
         if kind_of(self.turn.row) == KNOT_READY and route != NULL and route.knot:
             self.note_readiness(<Knot>self.unit(route.knot - 1))
         elif self.turn.is_skipped and kind_of(self.turn.row) == FACT:
             self.note_dropped_request()
-        self.apply()
+        self.apply(self.turn, self.turn.row)
         if self.turn.fault_count:
             self.note_faults()
         self.turn.batch.clear()  # the log holds what was derived

@@ -17,6 +17,7 @@ cdef struct RulePlan:  # a collect rule, for one of the types that it matches
     Field distinct  # whose values it winds once each
     const ClausePlan* clauses  # all must hold
     size_t clause_count
+    bint takes_tested  # `field` is that of the last clause, and need not be found again
     size_t number  # among the rules of the record
     size_t slot  # that it fills, among the knot's
     size_t met_set  # which of the clew's sets holds the values of `distinct`, counting from 1
@@ -114,6 +115,7 @@ cdef int fill_rules(Arena arena, KnotPlan* plan, spec, dict slots) except -1:
             distinct=keep_field(arena, rule.distinct),
             clauses=keep_clauses(arena, rule.where),
             clause_count=len(rule.where),
+            takes_tested=bool(rule.where) and rule.where[-1].field == rule.field,
             number=number,
             slot=slots[rule.slot],
             met_set=plan.met_set_count,

@@ -52,11 +52,11 @@ cdef object survey_of(Topology topology, key, limit):
         failed_keys += counts[<int>KEY_FAILED] > faults_before
         closed_keys += turn.cells.phase_of(number) != KEY_OPEN
 
-    entries = []
+    parts = []
     for state in range(AT_REST):
         if not found[state].empty():
-            entries += earliest_entries(topology, &found[state], state, limit)
-    entries = in_order(entries)
+            parts.append(earliest_entries(topology, &found[state], state, limit))
+    entries = parts[0] if len(parts) == 1 else in_order(sum(parts, []))
     dormant = [
         decode_name(turn.names.text((<Unit>unit).name))
         for unit in (topology.units if key is ... else ())
@@ -77,12 +77,15 @@ cdef list in_order(list entries):
 cdef list earliest_entries(Topology topology, vector[OpenCell]* found, int state, limit):
     cdef size_t at, wanted = found.size() if limit is None else min(limit, found.size())
     sort(found.begin(), found.end(), is_earlier)
+    cdef bint is_tie, has_ties = False  # which the units' ids settle
     entries = []
     for at in range(found.size()):
-        if at >= wanted and found[0][at].since != found[0][at - 1].since:  # a tie is settled by the unit's id
+        is_tie = at and found[0][at].since == found[0][at - 1].since
+        if at >= wanted and not is_tie:
             break
+        has_ties |= is_tie
         entries.append(entry_of(topology, found[0][at].key, found[0][at].cell, state))
-    return in_order(entries)[:wanted]
+    return in_order(entries)[:wanted] if has_ties else entries
 
 
 cdef object entry_of(Topology topology, uint32_t key, Cell* cell, int state):

@@ -51,19 +51,19 @@ cdef class Topology:
         cdef Buffer buffer = self.turn.buffer
         return self.find_key(hashed(buffer.start, buffer.size)) if spell_key(buffer, key) else NO_SYMBOL
 
-    cdef inline int apply(self) except -1 nogil:
+    cdef inline int apply(self, Turn turn, const Row* row) except -1 nogil:
         """Take the tuple in hand."""
-        cdef int kind = kind_of(self.turn.row)
+        cdef int kind = kind_of(row)
         if kind < KNOT_READY:
             self.hear_sown_record()
             return self.register()
-        if self.turn.tape.is_protocol(self.turn.row, NEST_FAILED) and not self.take_failure():
+        if turn.tape.is_protocol(row, NEST_FAILED) and not self.take_failure():
             return 0
-        if self.may_close and self.turn.cells.phase_of(self.turn.row.key) != KEY_OPEN:
+        if self.may_close and turn.cells.phase_of(row.key) != KEY_OPEN:
             return self.take_late()
-        if self.turn.is_skipped:
+        if turn.is_skipped:
             return self.end_attempts(False) if kind == FACT else 0
-        return self.dispatch_fact() if kind == FACT else self.dispatch_readiness()
+        return self.dispatch_fact(turn, row) if kind == FACT else self.dispatch_readiness(turn, row)
 
     cdef bint take_failure(self) except -1 with gil:
         """Returns whether knots may collect it. If they could collect all, failures might never end."""
@@ -100,7 +100,7 @@ cdef class Topology:
         cdef const Row* row = self.turn.row
         if kind_of(row) == KNOT_READY:
             if self.turn.cells.phase_of(row.key) == KEY_CLOSING and not self.turn.is_skipped and self.is_from_a_knot():
-                self.dispatch_readiness()
+                self.dispatch_readiness(self.turn, row)
             return 0
         cdef const Text* name = self.turn.tape.name(row)
         cdef Part part = part_played(row, name, True)
@@ -241,21 +241,21 @@ cdef class Topology:
             self.turn.spoiled.pop_back()
         return 0
 
-    cdef inline int dispatch_fact(self) except -1 nogil:
-        if self.turn.deadlines is not None and not self.turn.deadlines.take(self.turn):
+    cdef inline int dispatch_fact(self, Turn turn, const Row* row) except -1 nogil:
+        if turn.deadlines is not None and not turn.deadlines.take(turn):
             return 0
-        cdef vector[uint32_t]* knots = self.routes.candidates(name_of(self.turn.row), &self.turn.body)
+        cdef vector[uint32_t]* knots = self.routes.candidates(name_of(row), &turn.body)
         cdef bint collected = False
         cdef size_t at
-        if self.turn.has_due | self.is_upgraded:
+        if turn.has_due | self.is_upgraded:
             collected = offer_with_care(self, knots)
         else:
             for at in range(knots.size()):
-                collected |= (<Knot>self.unit(knots[0][at])).take(self.turn)
+                collected |= (<Knot>self.unit(knots[0][at])).take(turn)
                 self.drop_spoiled()
-        if self.turn.tape.may_be_protocol(self.turn.row) or not self.persistent.empty():
+        if turn.tape.may_be_protocol(row) or not self.persistent.empty():
             self.follow_protocol(collected)
-        cdef Route* route = self.routes.find(name_of(self.turn.row)) if self.may_close else <Route*>NULL
+        cdef Route* route = self.routes.find(name_of(row)) if self.may_close else <Route*>NULL
         if route != NULL and route.closes:
             self.close_key()
         return 0
@@ -267,15 +267,15 @@ cdef class Topology:
         self.end_attempts(is_uncollected)
         return self.retry() if self.turn.tape.is_protocol(self.turn.row, NEST_RETRY) else 0
 
-    cdef inline int dispatch_readiness(self) except -1 nogil:
-        cdef Route* route = self.routes.find(name_of(self.turn.row))
+    cdef inline int dispatch_readiness(self, Turn turn, const Row* row) except -1 nogil:
+        cdef Route* route = self.routes.find(name_of(row))
         cdef size_t at
         if route == NULL:
             return 0
         if self.is_upgraded:
-            return wake_those_in_charge(self, name_of(self.turn.row))
+            return wake_those_in_charge(self, name_of(row))
         for at in range(route.subscriptions.size()):
-            (<Descriptor>self.unit(route.subscriptions[at].unit)).execute(self.turn, route.subscriptions[at].interest)
+            (<Descriptor>self.unit(route.subscriptions[at].unit)).execute(turn, route.subscriptions[at].interest)
             self.drop_spoiled()
         return 0
 

@@ -39,9 +39,9 @@ cdef class Turn:
     cdef bint has_due  # the log shows that something failed on it
     cdef vector[uint32_t] spoiled  # units whose cells on its key are to go, once the unit in hand has returned
 
-    cdef inline void focus(self, size_t offset, Cause cause) noexcept nogil:
-        cdef const Row* row = self.tape.row(offset)
-        self.offset, self.row, self.body, self.cause = offset, row, row.value, cause
+    cdef inline void focus(self, size_t offset, const Row* row) noexcept nogil:
+        """Take a tuple in hand, as a seed."""
+        self.offset, self.row, self.body, self.cause = offset, row, row.value, seed_cause(offset)
         if row.tag & WHOLE:
             self.body = body_of(row)
 

@@ -16,6 +16,7 @@ cdef class Feed:
     cdef Tape tape  # the log that they are for
     cdef size_t position  # facts before this are committed or waiting
     cdef Stretch stretch
+    cdef uint32_t coming[PREFETCH_ROWS]  # see `look_ahead`
 
     # Python emissions are staged as rows of that log,
     cdef Arena arena
@@ -128,13 +129,20 @@ cdef class Feed:
         if not self.keys.empty():
             prefetch(&self.keys[sooner.key])
 
+    cdef inline uint32_t look_ahead(self) noexcept nogil:
+        """The log's number for the key of the fact PREFETCH_ROWS on, if that is at hand; else the null key."""
+        cdef size_t position = self.position + PREFETCH_ROWS
+        cdef uint32_t key = NULL_KEY
+        if position < self.stretch.count and self.facts is None:
+            key = (<Row*>vector_at(&self.rows, position, sizeof(Row))).key
+        elif position < self.stretch.count and self.shares_keys:
+            key = self.facts.tape.row(position).key
+        self.coming[position % PREFETCH_ROWS] = key
+        return key
+
     cdef inline uint32_t key_ahead(self, size_t distance) noexcept nogil:
-        """The log's number for the key of a later fact, if that is at hand; else the null key."""
-        if self.position + distance >= self.stretch.count:
-            return NULL_KEY
-        if self.facts is None:
-            return (<Row*>vector_at(&self.rows, self.position + distance, sizeof(Row))).key
-        return self.facts.tape.row(self.position + distance).key if self.shares_keys else NULL_KEY
+        """What that found for a nearer one. It is only a hint."""
+        return self.coming[(self.position + distance) % PREFETCH_ROWS]
 
     cdef inline int translate(self, const Row* theirs, Row* ours) except -1 nogil:
         cdef uint32_t name = name_of(theirs)
