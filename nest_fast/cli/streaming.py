@@ -9,12 +9,15 @@ from __future__ import annotations
 import argparse
 import os
 from collections import Counter
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ..core_types import LineFormat, Run
 from ..errors import Defect
 from ..io.following import Follower
 from ..io.reading import default_scratch, read_pieces
+from ..limits import PRIVATE_BYTES
+from ..readings.pairing import both
 from ..rules.checkpoints import LOOSE
 from .notices import say_skipped
 from .options import formatted_sources
@@ -22,11 +25,11 @@ from .progress import Progress
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
-    from ..protocol import Core, Engine
+    from ..protocol import Core, Engine, Facts
     from ..runtime.machine import Machine
 
 PIECE_BYTES = 32 << 20  # of lines
-STREAMED_BYTES = 2 * PIECE_BYTES  # a smaller file is read whole
+STREAMED_BYTES = PRIVATE_BYTES  # a smaller file is quicker read whole, since each piece numbers its keys anew
 LOG_BYTES = 48 << 20  # the log is dropped once it is this large,
 LOG_PER_STATE = 8  # and this many times the state that is kept, which bounds the copying
 BUCKET_BYTES = 128  # of the entries of keys at rest
@@ -50,15 +53,20 @@ def stream(args: argparse.Namespace, pipeline: Pipeline, path: str) -> Machine |
     machine: Machine = args.nest.Machine(pipeline, loop_limit=args.loop_limit, scratch=default_scratch())
     pieces = read_pieces(args.core, formatted_sources(args, pipeline), LineFormat(), PIECE_BYTES, shared=True)
     keeper, skipped = _Keeper(args.core, machine.engine), Counter[str]()
+
+    def feed(facts: Facts) -> None:
+        follower.catch_up(machine.log)
+        keeper.drop_log()
+        machine.feed(facts, lambda *_: follower.follow(machine.log))
+
     try:
         with Follower(path, args.results) as follower, Progress() as progress, progress.waiting("facts"):
-            for facts in pieces:
+            facts = next(pieces, None)
+            while facts is not None:
                 if facts.latest_time is not None:
                     raise _NeedsWhole
                 skipped.update(facts.skipped)
-                follower.catch_up(machine.log)
-                keeper.drop_log()
-                machine.feed(facts, lambda *_: follower.follow(machine.log))
+                _, facts = both(facts, partial(feed, facts), partial(next, pieces, None))
             follower.finish(machine.log)
     except _NeedsWhole:
         return None

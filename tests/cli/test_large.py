@@ -9,6 +9,7 @@ import pytest
 
 from nest_fast.cli import run, streaming
 from nest_fast.io import blocks, following, writing
+from nest_fast.readings import pairing
 from nest_fast.runtime import feeding
 from tests.commands import FIRST_DAY, FLIGHTS, fact, jsonl
 
@@ -65,6 +66,7 @@ def in_pieces(monkeypatch):
 
     def begin():
         monkeypatch.setattr(blocks, "BLOCK_BYTES", blocks.FIRST_BLOCK_BYTES)
+        monkeypatch.setattr(pairing, "PAIRED_TUPLES", 1)
         for name, value in ("PIECE_BYTES", 1), ("STREAMED_BYTES", 1), ("LOG_BYTES", 1), ("LOG_PER_STATE", 0):
             monkeypatch.setattr(streaming, name, value)
         starts, stream = [], streaming.stream
