@@ -1,4 +1,4 @@
-"""What the checkpoints of both cores share. docs/log-format.md describes the format."""
+"""What the checkpoints of both cores share. docs/files.md describes the format."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -1,4 +1,4 @@
-"""The file of a checkpoint, and the copy that stands in for archived segments. docs/log-format.md has the format."""
+"""The file of a checkpoint, and the copy that stands in for archived segments. docs/files.md has the format."""
 
 from __future__ import annotations
 

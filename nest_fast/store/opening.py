@@ -1,4 +1,4 @@
-"""The one way to open a stored log, new or to be carried on. docs/embedding.md states our rules for resuming."""
+"""The one way to open a stored log, new or to be carried on. docs/resuming.md states our rules for resuming."""
 
 from __future__ import annotations
 
