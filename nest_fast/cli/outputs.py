@@ -54,7 +54,8 @@ class Outputs:
         if self.store and check_name(self.store) != PLAIN_LINES:
             raise UsageError(f"{self.store}: a log is JSON Lines, not compressed; --results-out takes other forms")
         if args.resume:
-            os.stat(args.out)  # a misspelt name must not start a second log
+            if not os.path.exists(args.out):  # a misspelt name must not start a second log
+                raise UsageError(f"{args.out}: there is no such log to resume; leave out --resume to start it")
         elif not args.overwrite:  # a resume replaces results, which follow from the log
             refuse_to_replace(self.store, "add --resume to carry it on or --overwrite to replace it")
             refuse_to_replace(self._results, "add --overwrite to replace it")

@@ -174,7 +174,7 @@ def test_inputs_are_facts_on_one_key_in_the_order_given(cli):
         (["--out", "nowhere/run.jsonl"], 1, "folder does not exist"),
         (["--out", "."], 1, "is a folder"),
         (["--out", "run.jsonl.gz"], 1, "not compressed"),
-        (["--out", "run.jsonl", "--resume"], 1, "run.jsonl"),
+        (["--out", "run.jsonl", "--resume"], 1, "run.jsonl: there is no such log to resume; leave out --resume"),
         (["--functions", "missing.py"], 1, "no such file"),
         (["--functions", "missing"], 1, "cannot be imported"),
         (["--controller", "missing.yaml"], 1, "missing.yaml"),
