@@ -90,8 +90,7 @@ def test_any_count_of_threads_gives_the_same_bytes(tmp_path, monkeypatch, output
         monkeypatch.setenv(threads.THREADS_VARIABLE, str(count))
         started.clear()
         assert main(["run", str(FLIGHTS), "--facts", "days", "--rejects", "bad", *output]) == 0
-        assert started.count("nest-fast reader") == count - 1
-        assert 1 <= started.count("nest-fast writer") <= count  # they start only as parts pile up
+        assert (started.count("nest-fast reader"), started.count("nest-fast writer")) == (count - 1, count)
         files = sorted(path for path in Path().iterdir() if path.name not in ("days", "o.meta.json"))
         written.append({path.name: path.read_bytes() for path in files})
         for path in {*Path().iterdir()} - {Path("days")}:
