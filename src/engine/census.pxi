@@ -66,7 +66,8 @@ cdef class Census:
         cdef uint32_t name
         start.first = restorer.number(self.tape.base)
         for _index in range(restorer.number()):
-            spelled = restorer.string()
+            spelled = restorer.scanned()
+            require(is_string(&spelled))
             name = self.tape.intern_name(hashed(<const char*>spelled.at, spelled.size))
             start.add_type(name)
             start.counts[name] = restorer.offset() + 1
