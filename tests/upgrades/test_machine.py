@@ -301,3 +301,42 @@ def test_a_dotted_field_of_version_0_1_becomes_a_path_only_by_an_upgrade(shop):
 def test_the_option_is_checked(shop):
     with pytest.raises(ValueError, match="upgrade must be"):
         shop.open(V1, upgrade="yes")
+
+
+def test_what_an_unfold_sowed_goes_on_and_keeps_its_closing_function(shop):
+    def planning(instruction):
+        wind = {"collect": [{"as": "v", "match": "check", "reduce": "latest"}], "integrate": "through_world"}
+        condition = {"evaluate_understanding": True, "questions": ["?"], "threshold_grade": 0}
+        cell = {"id": "cell{index}", "strategy": "semantic_evaluator", "wind": wind, "condition": condition}
+        service = {"instruction": instruction, "emit": {"writes": "done"}}
+        close = {"id": "close", "demands_from_items": {"as": "c{index}", "knot": "cell{index}"}, "service": service}
+        unfold = {"for_each": "items", "knot": cell, "head": {"writes": "head", "data": {}}, "close": close}
+        schema = {"type": "object", "required": ["items"], "properties": {"items": {"type": "array"}}}
+        plan = {"instruction": "plan", "schema": schema, "emit": {"unfold": unfold}}
+        return document([PAID], [{**CHARGE, "service": plan}])
+
+    def controllers(*names):
+        planner = shop.nest.FunctionHost({"plan": lambda scope: {"items": [1, 2]}})
+        return [planner, shop.nest.InferenceStub(), *shop.controllers(names)]
+
+    shop.run(planning("ship"), facts("k", "order", "payment"), controllers=controllers("ship"))
+    with pytest.raises(shop.nest.Defect, match="still needs the instruction 'ship'"):
+        shop.open(planning("send"), upgrade=True, controllers=controllers("send"))
+    shop.run(planning("send"), facts("k", "check"), upgrade=True, controllers=controllers("ship", "send"))
+    assert shop.calls == [("ship", "k")]
+    shop.open(planning("send"), controllers=controllers("send")).close()
+
+
+def test_an_attempt_and_a_failure_are_tried_again_as_they_were_first_asked(shop):
+    def refuse(scope):
+        raise shop.nest.ServiceError("declined")
+
+    def charging(instruction):
+        return document([PAID], [bind("charge", "paid", instruction, "charged", fires="until_success")])
+
+    paying = facts("again", "order", "payment"), facts("retried", "order", "payment")
+    shop.run(charging("charge"), *paying, controllers=[shop.nest.FunctionHost({"charge": refuse})])
+    with shop.open(charging("send"), upgrade=True) as machine:
+        machine.retry("retried")
+        machine.feed([*paying[0], *paying[1], *facts("new", "order", "payment")])
+    assert shop.calls == [("charge", "retried"), ("charge", "again"), ("send", "new")]
