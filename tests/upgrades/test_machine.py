@@ -311,7 +311,7 @@ def test_what_an_unfold_sowed_goes_on_and_keeps_its_closing_function(shop):
         service = {"instruction": instruction, "emit": {"writes": "done"}}
         close = {"id": "close", "demands_from_items": {"as": "c{index}", "knot": "cell{index}"}, "service": service}
         unfold = {"for_each": "items", "knot": cell, "head": {"writes": "head", "data": {}}, "close": close}
-        schema = {"type": "object", "required": ["items"], "properties": {"items": {"type": "array"}}}
+        schema = {"type": "object", "required": ["items"], "properties": {"items": {"type": "array", "items": {}}}}
         plan = {"instruction": "plan", "schema": schema, "emit": {"unfold": unfold}}
         return document([PAID], [{**CHARGE, "service": plan}])
 
