@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..readings.opening import Logs
+from ..errors import Defect, UsageError
+from ..io.reading import read_log
 from ..readings.wording import counted
+from ..rules.checkpoints import BadCheckpoint
 from ..rules.envelope import REGISTRATIONS
 from ..rules.upgrades import UPGRADE, Declaration, Holding
 from ..rules.values import spell
+from ..store.checkpoint import newest_checkpoint, stand_in
 from ..store.files import Files
+from ..store.key_runs import check_run, cores_runs
 from ..store.records import Changes, title
 from ..store.risks import Asked, Outlook, asked_in
+from ..store.stored import StoredLog, stored_at
+from ..store.tail import whole_length
 from .upgrading import refusal, unanswered_needs, widened
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
     from ..controllers.protocol import Controller
-    from ..protocol import Core, Log
+    from ..protocol import Core, Engine, Log
 
 
 class Cohort(NamedTuple):
@@ -35,12 +43,37 @@ def cohorts_of(core: Core, paths: Iterable[str], pipeline: Pipeline) -> list[Coh
 
 
 def _cohort_of(core: Core, path: str, pipeline: Pipeline) -> Cohort | None:
-    log = Logs(path, core).open(None)
-    changes = Changes(pipeline, _declarations_in(log), Files.of(path).read_sidecar().get("pipelineRecords"))
+    sidecar, stored = Files.of(path).read_sidecar(), stored_at(core, path)
+    if stored is not None and (engine := _restored(stored, sidecar.get("logId"))):
+        changes = Changes(pipeline, engine.declarations(), sidecar.get("pipelineRecords"))
+        asked = (engine.log[offset] for offset in engine.unanswered())
+        return Cohort(changes.history, engine.holdings(), asked_in(asked)) if changes else None
+    if stored is not None and stored.start:
+        raise UsageError(
+            f"what is open on {path} cannot be told beforehand: its start is archived, and no checkpoint of it can be "
+            "carried on without the machine's own code. A resume with upgrade=True still refuses every risk"
+        )
+    log = read_log(core, path)
+    changes = Changes(pipeline, _declarations_in(log), sidecar.get("pipelineRecords"))
     if not changes or not log:
         return None
-    asked = asked_in(log[offset] for offset in log.correlate(faults=False, pairs=False).unanswered)
-    return Cohort(changes.history, log.holdings(), asked)
+    asked = (log[offset] for offset in log.correlate(faults=False, pairs=False).unanswered)
+    return Cohort(changes.history, log.holdings(), asked_in(asked))
+
+
+def _restored(stored: StoredLog, identity: str | None) -> Engine | None:
+    """An engine that stores nothing, if a checkpoint and the rest of the log give one with no code of the user's."""
+    core = stored.core
+    for checkpoint in filter(None, (newest_checkpoint(stored, identity), stand_in(stored) if stored.start else None)):
+        with suppress(BadCheckpoint, Defect):
+            tail = stored.load(checkpoint.offset)
+            if (length := whole_length(stored.files, tail, partial(checkpoint.kept_tuples, core))) < tail.stop:
+                tail = stored.load(checkpoint.offset, length)
+            for run in checkpoint.runs:
+                check_run(core, checkpoint.secret, run)
+            table = core.KeyTable(checkpoint.secret, cores_runs(checkpoint.runs))
+            return core.Engine(history=tail, checkpoint=checkpoint.state, table=table)
+    return None
 
 
 def _declarations_in(log: Log) -> list[Declaration]:

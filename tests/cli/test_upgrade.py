@@ -102,3 +102,23 @@ def test_validate_checks_a_controller_record(cli):
         good, bad = (cli("validate", *before, record) for record in ("good.yaml", "bad.yaml"))
         assert (good.status, "valid controller record" in good.err) == (0, True)
         assert (bad.status, "bad.yaml:3" in bad.err, "max_tokens" in bad.err) == (1, True, True)
+
+
+def test_a_log_whose_start_is_archived_is_judged_by_all_its_open_work(cli, nest):
+    Path("renamed.yaml").write_text(json.dumps(RENAMED))
+    Path("v2.yaml").write_text(json.dumps(V2))
+    with nest.Machine(nest.load_pipeline(V1), store="log", segment_bytes=2000) as machine:
+        machine.feed([*facts("paid", "order", "payment"), *facts("open", "order")])
+        for number in range(60):
+            machine.feed(facts(str(number), "address"))
+        machine.archive("old")
+        machine.feed(facts("later", "order"))
+        assert nest.read_log("log").start > 8
+        assert "has fired on 1 open key" in cli("validate", "renamed.yaml", "--against", "log").err
+        assert "keeps an earlier definition on 2 keys" in cli("validate", "v2.yaml", "--against", "log").err
+    with pytest.raises(nest.Defect, match="has fired on 1 open key"):
+        nest.Machine.resume("log", nest.load_pipeline(RENAMED), upgrade=True)
+    nest.Machine.resume("log", nest.load_pipeline(V2), upgrade=True).close()
+    with nest.Machine.resume("log", nest.load_pipeline(V2)) as machine:
+        new = machine.feed([*facts("open", "payment"), *facts("paid", "order", "payment", "check")])
+    assert [each.key for each in new.select(fact_type="service.request")] == ["open"]

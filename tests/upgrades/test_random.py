@@ -38,9 +38,10 @@ class Model:
         self.calls, self.ready = [], []
 
     def strands(self, version):
+        """A rendezvous that an earlier, forced upgrade stranded does not count again."""
         knots, binds = version
         return any(
-            unit not in knots | binds or (unit in BINDS and not lacks <= knots.keys())
+            unit not in knots | binds or (unit in BINDS and lacks & (self.knots.keys() - knots))
             for (unit, _), lacks in self.lacks.items()
         )
 
@@ -94,6 +95,11 @@ def play(nest, folder, seed):
     outcomes = nest.digest(shop.path).outcomes
     assert sum(outcomes.get(each, {}).get("published", 0) for each in BINDS) == len(model.calls)
     return shop.path
+
+
+@pytest.mark.parametrize("seed", range(100, 106))
+def test_checkpoints_change_nothing(nest, tmp_path, seed, eagerly):
+    assert play(nest, tmp_path / "logs", seed).with_suffix(".jsonl.checkpoint").exists()
 
 
 @pytest.mark.parametrize("seed", range(25))
