@@ -268,7 +268,8 @@ class _LineReading(_Reading):
                 text = lines[fault.line].removesuffix(b"\r").decode(errors="backslashreplace")
                 self._reject(Reject(self._blocks.name, self._line_number(fault.line), fault.cause, text))
         elif self._faults is not None:
-            self._faults += [fault._replace(line=self._line_number(fault.line)) for fault in faults]
+            for fault in faults:  # one by one, for a list that keeps only so many
+                self._faults.append(fault._replace(line=self._line_number(fault.line)))
         elif faults:
             raise LogFormatError(self._blocks.name, self._line_number(faults[0].line), faults[0].cause)
 

@@ -146,7 +146,7 @@ def _correlation_faults(log: Log, stated: Callable[[int], int], limit: int | Non
         if code == "malformed_response":
             yield from _refused([culprit], code)
             continue
-        # WoundFact uids are matched within a key, so an answer on another key seems to have no intention.
+        # Winding uids are matched within a key, so an answer on another key seems to have no intention.
         is_winding = code == "no_intention" and (culprit.fact_type or "").startswith("inference.")
         if is_winding and (elsewhere := unanswered().get(_winding(culprit), offset)) < offset:
             code, intention = "wrong_key", elsewhere

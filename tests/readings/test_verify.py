@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from nest_fast.readings import verify
 from nest_fast.rules.envelope import fact
 from tests.readings.logs import command, failed, knot, lines_of, published, response, shop, written
 
@@ -84,6 +85,13 @@ def test_every_damaged_line_is_found_and_later_findings_keep_their_stated_offset
     assert "intention at offset 10" in findings[-1].message
     for limit in range(6):
         assert nest.verify(tmp_path / "run.jsonl", limit=limit) == findings[:limit]
+
+
+def test_a_limit_bounds_the_damaged_lines_that_are_held(nest, tmp_path, monkeypatch):
+    held, numbering = [], verify._Numbering
+    monkeypatch.setattr(verify, "_Numbering", lambda faults: held.append(len(faults)) or numbering(faults))
+    findings = nest.verify(written(tmp_path, lines_of([fact("x")]) + "not json\n" * 1000), limit=3)
+    assert [finding.line for finding in findings] == [2, 3, 4] and held == [3]
 
 
 def test_the_command(core, core_name, tmp_path, capsys):
