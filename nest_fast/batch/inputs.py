@@ -14,6 +14,7 @@ from ..io.blocks import Blocks, FileSpan, Source, is_gzip, spans
 from ..io.formats import is_plain_lines, is_table
 from ..io.reading import Formatted, read_pieces
 from ..io.rejects import Rejects
+from ..io.segments import is_segment_folder
 from ..io.writing import write_lines
 
 if TYPE_CHECKING:
@@ -46,12 +47,13 @@ class Cutting(NamedTuple):
 
 
 def gather(core: Core, sources: Sequence[Formatted], spool: Path, reject: Rejects | None) -> list[InputFile]:
-    """Name each source's file. What can be read only once or only here, as a pipe or a dataframe, goes into `spool`."""
+    """Name each source's file. What is no file (a pipe, a dataframe, a folder of segments) goes into `spool`."""
     inputs = []
     for number, (source, line_format) in enumerate(sources):
         skipped = Counter[str]()
-        if is_table(source):
-            path, name = str(spool / f"input-{number}.jsonl"), f"the {type(source).__name__}"
+        if is_table(source) or is_segment_folder(source):
+            path = str(spool / f"input-{number}.jsonl")
+            name = f"the {type(source).__name__}" if is_table(source) else str(source)
             with open(path, "wb") as copy:
                 for piece in read_pieces(core, [source], line_format, MIN_PART_BYTES, rejects=reject):
                     skipped.update(piece.skipped)

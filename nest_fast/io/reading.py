@@ -132,8 +132,8 @@ def _rows_of(core: Core, source: Source, line_format: LineFormat) -> Iterator[Bl
             raise UsageError(f"{name} lacks its tuples before offset {log.start:,}, so its inputs are not all there")
         return Blocks(cast("IO[bytes]", InputLines(core, log, line_format.declared, f"the inputs of {name}")))
 
-    if isinstance(source, str | os.PathLike) and is_segment_folder(os.fspath(source)):
-        yield inputs_of(read_log(core, source), os.fspath(source))
+    if is_segment_folder(source):
+        yield inputs_of(read_log(core, source), str(source))
         return
     with opened(source, line_format, default_scratch()) as rows:
         if isinstance(rows, Blocks) and not isinstance(source, FileSpan) and is_log(rows, line_format):

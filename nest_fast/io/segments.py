@@ -88,8 +88,8 @@ def remove_segment(folder: str, start: int) -> None:
         remove(path_of(folder, start))
 
 
-def is_segment_folder(path: str) -> bool:
-    if not os.path.isdir(path):
+def is_segment_folder(path: object) -> bool:
+    if not isinstance(path, str | os.PathLike) or not os.path.isdir(path):
         return False
     return os.path.isfile(os.path.join(path, MARKER)) or any(start_in(name) is not None for name in os.listdir(path))
 

@@ -303,6 +303,15 @@ def test_a_lost_record_feeds_nothing_twice(nest, batch, flights, events, tmp_pat
         batch(flights, events, runs, resume=True)
 
 
+def test_a_folder_of_segments_is_a_source(nest, batch, flights, events, tmp_path):
+    with nest.Machine(flights, store=tmp_path / "old", segment_bytes=20_000) as machine:
+        machine.feed(flights.read_facts(events))
+    report = batch(flights, tmp_path / "old", tmp_path / "again", shards=2)
+    batch(flights, events, tmp_path / "first", shards=2)
+    assert logs(tmp_path / "again") == logs(tmp_path / "first")
+    assert report.sources == [(str(tmp_path / "old"), report.facts, report.facts)] and report.facts
+
+
 def test_dataframes_are_sources_by_input(batch, flights, tmp_path):
     import pyarrow
 
