@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import UsageError
-from ..io.files import replacing, write_all
+from ..io.files import read_members, replacing, write_all
 from ..io.locks import close_locked, open_locked
 from ..io.segments import stored_bytes
 from .report import ShardReport
@@ -90,7 +90,7 @@ class BatchFolder(NamedTuple):
             for stray in (*self.path.glob("*.jsonl"), *self.path.glob("results/shard-*.jsonl")):
                 raise UsageError(f"{self.path} holds {stray.name} but no batch's manifest; {ELSEWHERE}")
             return {}
-        held = _read(self._manifest)
+        held = read_members(self._manifest)
         if held.get("format") not in (FORMAT, UNRECORDED_FORMAT):
             raise UsageError(f"{self._manifest} is not the manifest of a batch of this version; {ELSEWHERE}")
         return held
@@ -109,7 +109,7 @@ class BatchFolder(NamedTuple):
 
     def write_manifest(self, members: dict[str, Any]) -> None:
         members = {"format": FORMAT, **members}
-        if members != _read(self._manifest):
+        if members != read_members(self._manifest):
             with self._replacing(self._manifest) as descriptor:
                 write_all(descriptor, json.dumps(members, indent=2).encode() + b"\n")
 
@@ -121,7 +121,7 @@ class BatchFolder(NamedTuple):
         return self._replacing(self.results(shard))
 
     def note(self, shard: int) -> Note:
-        members = _read(self._note(shard))
+        members = read_members(self._note(shard))
         note = Note(list(members.get("names", members.get("logs", ()))), members.get("pieces", []))
         with suppress(KeyError, TypeError):  # a report that another version wrote is made again
             return Note(**members)._replace(report=ShardReport.from_json(members["report"]))
@@ -129,7 +129,7 @@ class BatchFolder(NamedTuple):
 
     def finished_sizes(self, shard: int) -> dict[str, int]:
         """Of the logs that its last task finished, by name. Version 0.1 noted these too."""
-        members = _read(self._note(shard))
+        members = read_members(self._note(shard))
         if report := members.get("report"):
             return {name: size for name, (size, _) in report["logs"].items()}
         return dict(members.get("logs", {}))
@@ -164,11 +164,3 @@ class BatchFolder(NamedTuple):
 
     def _replacing(self, path: Path) -> AbstractContextManager[int]:
         return replacing(str(path), draft=str(self._private / f"draft-{os.urandom(8).hex()}"))
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        members = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
-        return {}
-    return members if isinstance(members, dict) else {}

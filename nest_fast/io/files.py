@@ -8,6 +8,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 RESERVE_BYTES = 256 << 20  # left free on a disk; on a small one, a hundredth of it
 
@@ -61,6 +62,18 @@ def open_like(path: str, flags: int, like: str | None) -> int:
 def remove(path: str) -> None:
     with suppress(FileNotFoundError):
         os.unlink(path)
+
+
+def read_members(path: str | os.PathLike[str], most_bytes: int = -1) -> dict[str, Any]:
+    """Of a file that holds a JSON object; none if it is missing or damaged."""
+    import json
+
+    try:
+        with open(path, "rb") as file:
+            members = json.loads(file.read(most_bytes))
+    except (FileNotFoundError, ValueError, RecursionError):
+        return {}
+    return members if isinstance(members, dict) else {}
 
 
 def write_all(descriptor: int, data: bytes | memoryview) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..errors import UsageError
 from ..rules.values import spell
+from .files import sync_file
 
 _OPENING = b'{"file":'
 
@@ -59,4 +60,4 @@ def taking(rejects: Rejects | None) -> Iterator[Callable[[Reject], object] | Non
         yield add
         file.flush()
         if os.path.isfile(rejects):
-            os.fsync(file.fileno())
+            sync_file(file.fileno())

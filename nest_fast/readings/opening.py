@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from typing import TYPE_CHECKING, TypeAlias, cast
 
 from ..errors import UsageError
+from ..io.files import read_members
 from ..io.reading import read_log
 from ..io.segments import is_segment_folder
 from ..rules.indexing import checked_key
@@ -146,11 +147,8 @@ def distinct_key(key: str | None, label: str | None, taken: Container[str | None
 
 def _shards(folder: str) -> int:
     """How many logs the folder's manifest promises, if it has one that does."""
-    import json
-
     try:
-        with open(os.path.join(folder, "manifest.json"), "rb") as file:
-            manifest = json.load(file)
+        manifest = read_members(os.path.join(folder, "manifest.json"))
         return 0 if manifest["per_key"] else int(manifest["shards"])
     except (OSError, ValueError, LookupError, TypeError):
         return 0

@@ -12,7 +12,7 @@ from hashlib import sha256
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import Defect
-from ..io.files import replacing, write_all
+from ..io.files import read_members, replacing, write_all
 from ..rules.values import spell
 
 if TYPE_CHECKING:
@@ -57,7 +57,6 @@ def deploy(
 
 def _read(path: str) -> Deployment | None:
     try:
-        with open(path, "rb") as file:
-            return Deployment(**json.load(file))
-    except (FileNotFoundError, ValueError, TypeError):  # each log then speaks for itself
+        return Deployment(**read_members(path))
+    except TypeError:  # each log then speaks for itself
         return None

@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..io.files import is_device, remove, replacing
+from ..io.files import is_device, read_members, remove, replacing
 from ..io.locks import locked
 from ..io.segments import (
     CONVERTING,
@@ -92,14 +92,9 @@ class Files(NamedTuple):
 
     def read_sidecar(self) -> dict[str, Any]:
         """Its members; none if it is missing or damaged."""
-        import json
-
-        try:
-            with open(self.sidecar, "rb") as file:
-                members = json.loads(file.read(MOST_SIDECAR_BYTES))
-        except (OSError, ValueError, RecursionError):
-            return {}
-        return members if isinstance(members, dict) else {}
+        with suppress(OSError):
+            return read_members(self.sidecar, MOST_SIDECAR_BYTES)
+        return {}
 
     def part_sidecars(self) -> None:
         """Version 0.1 called the sidecars of both `x` and `x.jsonl` `x.meta.json`. If that is of `x`, rename it."""
