@@ -157,6 +157,10 @@ class LineFormat(NamedTuple):
     decimal: str | None = None  # "." or ","
     text_fields: tuple[str, ...] = ()  # columns that stay as they are written
 
+    @property
+    def has_records(self) -> bool:
+        return self.type_field is not None or self.fact_type is not None
+
 
 class BlockReport(NamedTuple):
     """What became of one block of lines."""

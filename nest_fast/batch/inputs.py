@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..core_types import LineFormat
-from ..io.blocks import Blocks, FileSpan, Source, is_gzip, spans
-from ..io.formats import is_plain_lines, is_table
+from ..io.blocks import Blocks, FileSpan, Source, is_packed, spans
+from ..io.formats import PARQUET_MAGIC, is_plain_lines, is_table
 from ..io.reading import Formatted, read_pieces
 from ..io.rejects import Rejects
 from ..io.segments import is_segment_folder
@@ -63,7 +63,7 @@ def gather(core: Core, sources: Sequence[Formatted], spool: Path, reject: Reject
             path, name = _file_of(source, spool / f"input-{number}")
         plain = is_plain_lines(path, line_format)
         with open(path, "rb") as file:
-            packed = is_gzip(path) or file.read(4) == b"PAR1"
+            packed = is_packed(path) or file.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC
         size = os.path.getsize(path) * (PACKED_RATIO if packed else 1)
         inputs.append(InputFile(path, name, size, line_format, plain, dict(skipped)))
     return inputs

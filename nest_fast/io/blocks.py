@@ -216,7 +216,7 @@ def _unpacked(packing: str, packed: Any) -> tuple[Any, tuple[type[Exception], ..
     return gzip.GzipFile(fileobj=packed, mode="rb"), (EOFError, zlib.error, gzip.BadGzipFile)
 
 
-def is_gzip(path: str) -> bool:
+def is_packed(path: str) -> bool:
     with open(path, "rb") as file:
         return bool(packing_of(file.read(MAGIC_BYTES)))
 

@@ -24,6 +24,7 @@ class Content(Enum):
     PARQUET = auto()
 
 
+PARQUET_MAGIC = b"PAR1"
 _OTHER_CONTENT = {
     b"PK\x03\x04": "a spreadsheet or a zip file",
     b"\xd0\xcf\x11\xe0": "a spreadsheet",
@@ -47,7 +48,7 @@ def is_plain_lines(path: str, line_format: LineFormat) -> bool:
 
 def is_log(blocks: Blocks, line_format: LineFormat) -> bool:
     """Whether lines that were expected to be emissions begin as a log does: with the tuple at offset 0."""
-    if line_format.type_field is not None or line_format.fact_type is not None:
+    if line_format.has_records:
         return False
     first, ended, _ = blocks.head().lstrip().partition(b"\n")
     if not re.search(rb'"offset"\s*:\s*0', first):
@@ -88,7 +89,7 @@ def _content_of(blocks: Blocks, line_format: LineFormat) -> Content:
         head = blocks.head()
     except Unreadable as error:
         raise LogFormatError(blocks.name, 1, str(error)) from None
-    if head.startswith(b"PAR1"):
+    if head.startswith(PARQUET_MAGIC):
         return Content.PARQUET
     if head.lstrip().startswith(b"{") or not head.strip():
         return Content.LINES
@@ -102,8 +103,7 @@ def _content_of(blocks: Blocks, line_format: LineFormat) -> Content:
         return Content.LINES
     if re.match(rb"\s*\[\s*([]{]|$)", head):
         return Content.ARRAY
-    has_records = line_format.type_field is not None or line_format.fact_type is not None
-    return Content.CSV if has_records and suffix != ".json" and b"\n{" not in head else Content.LINES
+    return Content.CSV if line_format.has_records and suffix != ".json" and b"\n{" not in head else Content.LINES
 
 
 @contextmanager

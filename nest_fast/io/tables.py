@@ -91,7 +91,7 @@ class Table:
 
 def named_columns(name: str, line_format: LineFormat) -> list[tuple[str, ...]]:
     """The paths to the type, the keys and the time."""
-    if line_format.type_field is None and line_format.fact_type is None:
+    if not line_format.has_records:
         raise UsageError(
             f"{name} has rows, not emissions: name the columns of their type and key with --type-field and "
             "--key-field (type_field= and key_field=), or give it as the source of one input"

@@ -89,7 +89,7 @@ def parse_line(line: bytes, line_format: LineFormat) -> tuple[dict[str, Any], in
     try:
         if line_format.stamped:
             return checked_envelope(members), offset
-        if line_format.type_field is None and line_format.fact_type is None:
+        if not line_format.has_records:
             emission = _fact_of_emission(members, line_format)
         else:
             emission = _fact_of_record(members, line_format)

@@ -97,11 +97,11 @@ class Opening:
             error.add_note(f"{self.files.log} was not resumed, and is as it was")
 
     def _find_history(self) -> None:
-        from ..io.blocks import is_gzip
+        from ..io.blocks import is_packed
         from .stored import StoredLog
 
         files = self.files
-        if self._found and not files.segmented and (is_device(files.log) or is_gzip(files.log)):
+        if self._found and not files.segmented and (is_device(files.log) or is_packed(files.log)):
             raise UsageError(f"{files.log} cannot be resumed: only a plain, uncompressed file can be appended to")
         self._found = self._lock(os.O_RDWR | (0 if self._found else os.O_CREAT)) or self._found
         files.part_sidecars()

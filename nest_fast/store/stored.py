@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from zlib import crc32
 
 from ..errors import LogFormatError, UsageError
-from ..io.blocks import Blocks, Extent, is_gzip
+from ..io.blocks import Blocks, Extent, is_packed
 from ..io.reading import STAMPED, default_scratch, pour_log
 from ..io.segments import open_segment, segment_starts, start_in
 from .files import Files
@@ -184,7 +184,7 @@ class StoredLog:
 def stored_at(core: Core, path: str) -> StoredLog | None:
     """None for what is best read from start to end: a pipe, or a file that was compressed in one piece."""
     is_segment = start_in(os.path.basename(path)) is not None
-    if path != "-" and (Files.of(path).segmented or (os.path.isfile(path) and (is_segment or not is_gzip(path)))):
+    if path != "-" and (Files.of(path).segmented or (os.path.isfile(path) and (is_segment or not is_packed(path)))):
         return StoredLog(core, path)
     return None
 
