@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..rules.conditions import parse_condition
+from ..rules.defects import raised
 from ..rules.messages import closest, suggestion
 from ..rules.records import MAX_EXPIRY_MS, REPORTS, TEXT_REDUCERS
 from ..rules.values import plain_value
@@ -134,5 +135,5 @@ def _custom_config(node: Node, knot_id: str, factory: Strategy) -> dict[str, Any
         try:
             factory(knot_id, plain_value(config))
         except Exception as error:
-            node.error(f"strategy {node['strategy'].value!r} refuses this knot: {type(error).__name__}: {error}")
+            node.error(f"strategy {node['strategy'].value!r} refuses this knot: {raised(error)}")
     return config

@@ -11,6 +11,7 @@ from ..core_types import RuleCounts
 from ..errors import Defect
 from ..readings.summary import Summary, combine
 from ..readings.wording import counted, key_label
+from ..rules.defects import raised
 
 Progress = Callable[[str, int, int], None]  # a stage, its tasks that are done, and all of them
 
@@ -113,4 +114,4 @@ def _listed(title: str, reasons: list[tuple[str, str]]) -> list[str]:
 def reason_of(error: BaseException) -> str:
     if isinstance(error, CancelledError):  # which has no message
         return "its task was cancelled; a cluster does that when it shuts down or is lost"
-    return str(error) if isinstance(error, Defect) else f"{type(error).__name__}: {error}"
+    return str(error) if isinstance(error, Defect) else raised(error)

@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import UsageError
+from ..rules.defects import raised
 from .terminal import place_in_users_code
 
 if TYPE_CHECKING:
@@ -154,7 +155,7 @@ def _load_module(option: str, name: str, folder: str) -> ModuleType:
         return _load_file(path) if is_file else import_module(name)
     except (Exception, SystemExit) as error:
         place = place_in_users_code(error)
-        raise UsageError(f"{option} {name} cannot be imported: {type(error).__name__}: {error}{place}") from error
+        raise UsageError(f"{option} {name} cannot be imported: {raised(error)}{place}") from error
 
 
 @cache

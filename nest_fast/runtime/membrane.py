@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from ..controllers.protocol import LOG_IDENTITY
 from ..errors import Defect, EmissionError
 from ..rules.answers import INTENTIONS, miscorrelation
+from ..rules.defects import raised
 from ..rules.envelope import emissions_of
 from .routing import Routing as Routing
 from .routing import name_of
@@ -134,7 +135,7 @@ def is_pure(discharge: Discharge) -> bool:
 
 
 def failed(discharge: Discharge, error: BaseException) -> Defect:
-    cause = str(error) if isinstance(error, Defect) else f"{type(error).__name__}: {error}"
+    cause = str(error) if isinstance(error, Defect) else raised(error)
     defect = Defect(f"{_label(discharge)} failed: {cause}")
     defect.__cause__ = error
     return defect
