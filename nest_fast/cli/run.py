@@ -148,7 +148,7 @@ def _write_and_say(
 def _say_ending(args: argparse.Namespace, machine: Machine, how: str, new_results: int | None = None) -> None:
     assert machine.pipeline is not None
     say_rule_notes(machine.pipeline, machine.engine.rule_counts())
-    summary = summarize_live(machine.engine)._replace(tuples=machine.log.stop)
+    summary = summarize_live(machine.engine)
     say_outcome(summary, machine.engine.counters().types, args.results, how, new_results)
     if machine.store:
         say_unanswered(summary.unanswered, "--resume --unanswered")

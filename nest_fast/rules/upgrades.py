@@ -52,6 +52,10 @@ class Conclusion(NamedTuple):
         return {"id": UPGRADE, "subscribesTo": UPGRADE, "actionConfig": {"writes": "nest.upgraded"}, UPGRADE: lists}
 
 
+def unit_id_of(definition: Declaration | Holding) -> UnitId:
+    return definition.kind, definition.payload["id"]
+
+
 def conclusion_of(kind: str, payload: dict[str, Any]) -> Conclusion | None:
     """None for any other registration."""
     lists = payload.get(UPGRADE)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from ..io.blocks import Blocks
@@ -35,12 +36,8 @@ def excerpt_of_key(stored: StoredLog, key: str | None, later: Log | None = None)
             common.append(latest.offset)
         return page.take(sorted({*common, *(each.offset for each in own)})) if common else own
 
-    loader = stored.core.Loader(STAMPED, default_scratch(), gaps=True)
-    copy_into(loader, earlier_records(stored))
-    for page in pages_with(stored, [key], later.start, common=True):
-        copy_into(loader, needed(page))
-    copy_into(loader, needed(later))
-    return loader.log(later.torn_tail)
+    pages = chain(pages_with(stored, [key], later.start, common=True), [later])
+    return gathered(stored.core, chain([earlier_records(stored)], map(needed, pages)), later.torn_tail)
 
 
 def with_earlier_records(stored: StoredLog, later: Log | None = None) -> Log:
@@ -62,12 +59,12 @@ def earlier_records(stored: StoredLog) -> LogView:
     return loader.log()[: stored.start]
 
 
-def gathered(core: Core, views: Iterable[LogView]) -> Log:
+def gathered(core: Core, views: Iterable[LogView], torn_tail: bytes = b"") -> Log:
     """The tuples of some views, whose offsets ascend, as one log with gaps."""
     loader = core.Loader(STAMPED, default_scratch(), gaps=True)
     for view in views:
         copy_into(loader, view)
-    return loader.log()
+    return loader.log(torn_tail)
 
 
 def copy_into(loader: Loader, view: LogView) -> None:

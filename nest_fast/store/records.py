@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..authoring.collecting import without_paths
 from ..readings.wording import shorten
 from ..rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED, REGISTRATIONS
-from ..rules.upgrades import UPGRADE, Conclusion, Declaration, UnitId, conclusion_of
+from ..rules.upgrades import UPGRADE, Conclusion, Declaration, UnitId, conclusion_of, unit_id_of
 from ..rules.values import spell
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Changes:
         self.wanted = {(record["kind"], record["payload"]["id"]): record["payload"] for record in pipeline.records}
         opening = [each for each in declarations if UPGRADE not in each.payload]
         upgrades = [each for each in declarations if UPGRADE in each.payload]
-        if type(count_at_start) is int and (upgrades or [*map(_unit_of, opening)] != [*self.wanted]):
+        if type(count_at_start) is int and (upgrades or [*map(unit_id_of, opening)] != [*self.wanted]):
             opening = opening[:count_at_start]
         self.count_at_start = len(opening)
         self.history = opening + upgrades
@@ -41,7 +41,7 @@ class Changes:
                 self.last_upgrade = conclusion
             else:
                 payload = {name: value for name, value in each.payload.items() if name != UPGRADE}
-                self.in_force[_unit_of(each)] = each._replace(payload=payload)
+                self.in_force[unit_id_of(each)] = each._replace(payload=payload)
         self.added = [unit for unit in self.wanted if unit not in self.in_force]
         self.removed = [unit for unit in self.in_force if unit not in self.wanted]
         self.changed = {
@@ -91,10 +91,6 @@ def is_cut_opening(pipeline: Pipeline, log: Log, length: int, count_at_start: ob
 
 def title(unit: UnitId) -> str:
     return f"{'knot' if unit[0] == KNOT_DEFINED else 'descriptor'} {unit[1]!r}"
-
-
-def _unit_of(declaration: Declaration) -> UnitId:
-    return declaration.kind, declaration.payload["id"]
 
 
 def _difference_but_paths(ours: dict[str, Any], theirs: dict[str, Any]) -> str | None:

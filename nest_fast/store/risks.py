@@ -10,7 +10,7 @@ from ..readings.vocabulary import INFERENCE_REQUEST, SERVICE_REQUEST, member, te
 from ..readings.wording import counted
 from ..rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED
 from ..rules.records import CLOSES_ID, EmitSpec, InvalidRecord, KnotSpec, OperatorSpec, parse_descriptor, parse_knot
-from ..rules.upgrades import Holding, UnitId, takes_over
+from ..rules.upgrades import Holding, UnitId, takes_over, unit_id_of
 from ..rules.values import read_exactly
 from .records import Changes, title
 
@@ -66,7 +66,7 @@ class Outlook:
                 self._services.append({"instruction": work.spec.instruction, "emit": work.spec.emit})
 
     def _work_of(self, holding: Holding) -> Work | None:
-        unit, changes = _unit_of(holding), self._changes
+        unit, changes = unit_id_of(holding), self._changes
         is_current = holding.standing == "current"
         if unit in changes.removed or (is_current and unit in changes.wanted and unit not in changes.changed):
             return None
@@ -105,7 +105,7 @@ class Outlook:
                 lasts = not spec.resets if isinstance(spec, KnotSpec) else False
                 until = "they close, since it never resets" if lasts else "their open work has finished"
                 yield f"{title(unit)} keeps an earlier definition on {counted(keys, 'key')}, until {until}"
-        if kept := sum(each.kept for each in self._holdings if _unit_of(each) in self._changes.changed):
+        if kept := sum(each.kept for each in self._holdings if unit_id_of(each) in self._changes.changed):
             yield f"{counted(kept, 'scope')} of `fires: every` will pass to a new definition whose demands are met"
 
     def risks(self) -> list[str]:
@@ -116,7 +116,7 @@ class Outlook:
     def _dropped(self) -> Iterator[str]:
         held: Counter[UnitId] = Counter()
         for holding in self._holdings:
-            held[_unit_of(holding)] += holding.open
+            held[unit_id_of(holding)] += holding.open
         for unit in self._changes.removed:
             if held[unit]:
                 yield f"{title(unit)} is removed, but has open work on {counted(held[unit], 'key')}"
@@ -131,7 +131,7 @@ class Outlook:
         unchanged = [
             Work(unit, self._wanted[unit], each.open, each.lacks)
             for each in self._holdings
-            if each.open and each.standing == "current" and (unit := _unit_of(each)) in self._wanted
+            if each.open and each.standing == "current" and (unit := unit_id_of(each)) in self._wanted
             if unit not in self._changes.changed
         ]
         for unit, spec, keys, lacks in (*self.work, *unchanged):
@@ -170,7 +170,7 @@ class Outlook:
         had: dict[UnitId, set[str]] = {}
         for _, kind, payload in self._changes.history:
             had.setdefault((kind, payload["id"]), set()).update(_effects(_spec_of(kind, payload)))
-        fired = {_unit_of(each): each.fired for each in self._holdings if each.fired}
+        fired = {unit_id_of(each): each.fired for each in self._holdings if each.fired}
         given_up = {unit: had.get(unit, set()) - _effects(self._wanted.get(unit)) for unit in fired}
         for unit, spec in self._wanted.items():
             for other, effects in given_up.items():
@@ -179,10 +179,6 @@ class Outlook:
                         f"{title(unit)} takes over {same[0]} from {other[1]!r}, which has fired on "
                         f"{counted(fired[other], 'open key')}, and could do it again there"
                     )
-
-
-def _unit_of(holding: Holding) -> UnitId:
-    return holding.kind, holding.payload["id"]
 
 
 def _spec_of(kind: str, payload: dict[str, Any]) -> Spec:
