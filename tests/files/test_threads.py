@@ -91,7 +91,8 @@ def test_any_count_of_threads_gives_the_same_bytes(tmp_path, monkeypatch, output
         started.clear()
         assert main(["run", str(FLIGHTS), "--facts", "days", "--rejects", "bad", *output]) == 0
         assert (started.count("nest-fast reader"), started.count("nest-fast writer")) == (count - 1, count)
-        files = sorted(path for path in Path().iterdir() if path.name not in ("days", "o.meta.json"))
+        unlike = ("days", "o.meta.json", "o.jsonl.checkpoint")  # the last two hold the log's random identity
+        files = sorted(path for path in Path().iterdir() if path.name not in unlike)
         written.append({path.name: path.read_bytes() for path in files})
         for path in {*Path().iterdir()} - {Path("days")}:
             path.unlink()
