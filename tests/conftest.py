@@ -40,6 +40,10 @@ def core(core_name):
 
 @pytest.fixture
 def eagerly(monkeypatch):
+    be_eager(monkeypatch)
+
+
+def be_eager(monkeypatch):
     """Machines take a checkpoint and roll over as often as they can, and check no table before they use it."""
     for name in ("LEAST_BYTES", "EVERY_BYTES", "ROLL_BYTES", "ROLL_RATIO", "PAUSE_FACTOR"):
         monkeypatch.setattr(f"nest_fast.store.checkpoints.{name}", int(name.endswith("BYTES")))

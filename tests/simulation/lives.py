@@ -14,12 +14,14 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
+import pytest
+
 from nest_fast.batch import workers
 from nest_fast.cli.main import main
 from nest_fast.controllers.hosted import hosted
 from nest_fast.errors import Defect, ServiceError
 from tests.commands import jsonl
-from tests.conftest import NAMESPACES
+from tests.conftest import NAMESPACES, be_eager
 from tests.simulation.scenarios import END, HEALTHY, INPUTS, LOOP_LIMIT, POISONS, UNTIL
 
 DONE, STOPPED, BROKEN = 0, 1, 70  # exit statuses: the last is for what no user should meet
@@ -36,6 +38,7 @@ class Life(NamedTuple):
     mishap: str | None  # "kill", "interrupt" or "bug"
     after: int  # so many moments: writes, syncs and the like, and the starts and ends of calls
     retries: bool = False  # what failed, now that the service declines nothing
+    archives: bool = False
 
 
 def outcome_of(scope, declines=True):
@@ -116,6 +119,8 @@ class Program:
         self.scenario, self.life, self.held = scenario, life, held
         self.nest = importlib.import_module(NAMESPACES[scenario.core])
         self.pipeline = self.nest.load_pipeline(scenario.document_of(life.days))
+        if scenario.is_eager:
+            be_eager(pytest.MonkeyPatch())
         world = World(life)
         self.functions = {name: world.function(*kind) for name, kind in scenario.functions.items()}
         self.options = {"controllers": [self.nest.FunctionHost(self.functions)], "loop_limit": LOOP_LIMIT}
@@ -125,6 +130,8 @@ class Program:
         self.now = 0
 
     def work(self):
+        if self.life.archives:
+            return {0: DONE, 130: STOPPED}.get(main(["archive", "log", "--to", "old"]), BROKEN)
         if self.scenario.entrance in ("run", "batch"):
             return self.command()
         if self.scenario.is_live:

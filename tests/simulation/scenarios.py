@@ -27,6 +27,7 @@ class Scenario:
     days: list  # of facts, in the order in which each day's file has them
     store: dict  # options of the machine
     is_upgraded: bool  # from the second day on
+    is_eager: bool  # machines take checkpoints and roll over as often as they can
 
     @property
     def is_timed(self):
@@ -57,15 +58,8 @@ def scenario_of(seed):
     instructions = [each["id"] for each in document["descriptors"] if each["action"] == "operator"]
     functions = {name: (random.random() < 0.6, random.choice(POLICIES)) for name in instructions}
     store = {"segment_bytes": 4096} if random.random() < 0.4 else {}
-    scenario = Scenario(
-        entrance,
-        core,
-        document,
-        functions,
-        [],
-        store,
-        is_upgraded=random.random() < 0.4,
-    )
+    is_upgraded, is_eager = random.random() < 0.4, random.random() < 0.6
+    scenario = Scenario(entrance, core, document, functions, [], store, is_upgraded, is_eager)
     scenario.days = some_days(random, scenario)
     return scenario
 

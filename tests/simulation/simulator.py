@@ -29,6 +29,10 @@ def simulate(seed):
 
 def stored_logs():
     """One, or a folder of them. A kill may leave a folder that is not yet a log."""
+    if is_segment_folder("old") and (old := nest.read_log("old")):
+        rest = nest.read_log("log")[old.stop :]
+        Path("whole").write_bytes(old.to_jsonl() + rest.to_jsonl())
+        return [nest.read_log("whole")]
     paths = ["log"] if is_segment_folder("log") else ["log", *glob("log/*.jsonl"), *glob("log/*/")]
     return [nest.read_log(path) for path in {*map(Path, paths)} if path.is_file() or is_segment_folder(str(path))]
 
@@ -75,6 +79,10 @@ class Simulation:
                 random.shuffle(files)
                 after = random.randrange(random.choice([12, 40, 120]))
                 self.live(Life(next(self.numbers), day + 1, files, self.asks, mishap, after))
+            if is_segment_folder("log") and random.random() < 0.5:
+                mishap, after = random.choice(["kill", None]), random.randrange(20)
+                self.live(Life(next(self.numbers), day + 1, [], True, mishap, after, archives=True))
+        self.counts.update(archives=is_segment_folder("old"), checkpoints=len(glob("**/*checkpoint*", recursive=True)))
         self.check_histories(stored_logs())
         if self.asks and random.random() < 0.5:
             self.live(Life(next(self.numbers), len(scenario.days), [0], False, None, 0, retries=True))

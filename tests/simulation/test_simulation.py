@@ -21,6 +21,6 @@ def test_each_healthy_key_has_the_history_of_a_clean_run_and_no_effect_is_repeat
     ended = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, check=False)
     assert ended.returncode == 0, ended.stderr
     counts = json.loads(ended.stdout)
-    drawn = [*ENTRANCES, *MISHAPS, "faults", "repeats", "retried", "segments", "upgrades"]
+    drawn = [*ENTRANCES, *MISHAPS, "faults", "repeats", "retried", "segments", "upgrades", "checkpoints", "archives"]
     assert [each for each in drawn if not counts.get(each)] == []
     assert counts["histories"] > 2 * SEEDS
