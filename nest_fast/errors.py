@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import errno
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 
@@ -84,6 +84,7 @@ class Defect(NestError):
     offset: int | None = None  # of the tuple that could not be handled
     failure: dict[str, Any] | None = None
     faults: Sequence[Defect] = ()  # all such that happened in the call which this ends
+    unfed: Iterable[Any] = ()  # the facts that a `feed` which this ends did not commit, each key's in order
 
 
 class UsageError(NestError, RuntimeError):

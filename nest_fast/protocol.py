@@ -296,6 +296,9 @@ class Feed(Protocol):
 
     @property
     def remaining(self) -> int: ...
+    def rest(self) -> Sequence[Record]:
+        """Those, each key's in order. The steps of a time are none."""
+
     def hold(self, key: str | None) -> None:
         """Let this key's facts wait, in order, while others go ahead. Holding it again changes nothing."""
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ..protocol import Engine, Feed
+    from ..protocol import Engine, Feed, Record
     from ..store.store import Store
 
 FeedProgress = Callable[[int, int], object]  # (facts done, facts in all)
@@ -37,3 +37,17 @@ class Feeding:
     def note_shortfall(self, error: BaseException, done: str) -> None:
         if left := self.feed.remaining:
             error.add_note(f"{self._total - left:,} of {self._total:,} {done}")
+            error.unfed = Unfed(self.feed)  # type: ignore[attr-defined]
+
+
+class Unfed:
+    """The facts that a feed did not reach. They are made into objects only if someone asks."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed = feed
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self._feed.rest())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, ([each.to_dict() for each in self],)

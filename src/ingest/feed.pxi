@@ -43,6 +43,23 @@ cdef class Feed:
         """How many are not yet committed."""
         return self.stretch.count - self.position + self.waiting + self.has_delayed
 
+    def rest(self):
+        """Those, as emissions, each key's in order."""
+        cdef unordered_map[uint32_t, HeldKey].iterator entry = self.held.begin()
+        cdef size_t index
+        if self.only_times:
+            return []
+        rest = [self.emission(&self.delayed)] if self.has_delayed else []
+        while entry != self.held.end():
+            for index in range(dereference(entry).second.taken, dereference(entry).second.rows.size()):
+                rest.append(self.emission(&dereference(entry).second.rows[index]))
+            preincrement(entry)
+        if self.facts is not None:
+            return rest + list(self.facts[self.position:])
+        for index in range(self.position, self.stretch.count):
+            rest.append(self.emission(<Row*>vector_at(&self.rows, index, sizeof(Row))))
+        return rest
+
     def hold(self, key):
         """Let the facts of this key wait, and those of others go ahead, until `release`."""
         cdef uint32_t number = self.number_of(key)
@@ -62,6 +79,11 @@ cdef class Feed:
         elif entry.is_held:
             self.released.insert(self.released.begin(), number)
             entry.is_held = False
+
+    cdef object emission(self, const Row* row):
+        cdef Envelope envelope = new_envelope(self.tape)
+        cdef Value emission = envelope.emission(row)
+        return wrap(&emission, envelope)
 
     cdef int64_t number_of(self, key) except -1:
         cdef Buffer buffer = Buffer.__new__(Buffer)

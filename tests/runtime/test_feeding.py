@@ -3,6 +3,7 @@
 import asyncio
 import io
 import json
+import pickle
 import random
 import runpy
 
@@ -81,6 +82,22 @@ def test_what_was_read_from_a_source_goes_in_time_order_and_a_list_as_it_is(nest
     facts = echo(nest).read_facts(io.BytesIO(rows), type_field="type", key_field="key", time_field="day")
     for given, days in [(facts, [1, 2, 3]), (list(facts), [3, 1, 2])]:
         assert [each.data["value"] for each in nest.Machine(echo(nest)).feed(given).select(fact_type="said")] == days
+
+
+@pytest.mark.parametrize("is_read", [False, True])
+def test_a_defect_gives_the_facts_that_were_not_fed(nest, is_read):
+    def work(scope):
+        return {"share": 1 / (number_of(scope) - 5)}
+
+    facts = [fact("job.asked", {"job": number, "n": n}, f"k{number}") for number in range(40) for n in range(3)]
+    given = jobs(nest).read_facts(io.BytesIO(jsonl(facts))) if is_read else iter(facts)
+    with nest.Machine(jobs(nest), controllers=host(nest, dawdling(work)), max_in_flight=4) as machine:
+        with pytest.raises(nest.Defect, match="ZeroDivisionError") as raised:
+            machine.feed(given)
+        assert pickle.loads(pickle.dumps(raised.value)).unfed == list(raised.value.unfed) != []
+        machine.feed(raised.value.unfed)
+    fed = sorted(machine.log.select(fact_type="job.asked"), key=lambda each: each.data["job"])
+    assert [each.data for each in fed] == [each["payload"]["data"] for each in facts]
 
 
 def test_other_keys_go_ahead_of_one_that_waits(nest):

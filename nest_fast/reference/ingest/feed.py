@@ -4,6 +4,7 @@ from collections import deque
 
 from ...limits import FEED_WINDOW
 from ...rules import defects
+from ..log.handles import Record
 from ..log.tape import Row
 
 
@@ -19,6 +20,11 @@ class Feed:
     @property
     def remaining(self) -> int:
         return len(self._rows) + self._waiting + (self._delayed is not None)
+
+    def rest(self) -> list[Record]:
+        waiting = (row for rows in (*self._held.values(), *self._released.values()) for row in rows)
+        rows = [self._delayed, *waiting, *self._rows]
+        return [Record(row.envelope()) for row in rows if row is not None and not self._only_times]
 
     def hold(self, key: str | None) -> None:
         self._held.setdefault(_checked(key), self._released.pop(key, deque()))
