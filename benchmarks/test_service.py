@@ -13,7 +13,7 @@ import orjson
 import pytest
 
 import nest_fast as nest
-from nest_fast.readings.wording import counted
+from nest_fast.rules.wording import counted
 
 from . import pipelines
 from .harness import fingerprint, peer

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+from ..rules.vocabulary import RESERVED_NAMESPACES
 from .document import FUTURE, Node
-
-RESERVED_NAMESPACES = ("sys.", "inference.", "service.", "bind.", "nest.")
 
 
 def written_type(node: Node) -> str | None:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from ..core_types import RuleCounts
 from ..errors import Defect
 from ..readings.summary import Summary, combine
-from ..readings.wording import counted, key_label
 from ..rules.defects import raised
+from ..rules.wording import counted, key_label
 
 Progress = Callable[[str, int, int], None]  # a stage, its tasks that are done, and all of them
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from ..readings.wording import counted
+from ..rules.wording import counted
 from .options import named
 from .terminal import say
 

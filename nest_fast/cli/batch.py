@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from ..batch.report import BatchError, BatchReport
 from ..errors import UsageError
-from ..readings.wording import counted
+from ..rules.wording import counted
 from . import options
 from .notices import (
     counted_rejects,

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from ..readings.wording import counted, key_label, printable, shorten, size_label
+from ..rules.wording import counted, key_label, printable, shorten, size_label
 from .reports import (
     add_limit,
     add_log,

@@ -11,8 +11,8 @@ from ..authoring.hindsight import rule_notes
 from ..errors import PipelineError
 from ..io.files import write_all
 from ..io.rejects import Reject, line_of, taking
-from ..readings.wording import counted, printable
 from ..rules.times import format_time
+from ..rules.wording import counted, printable
 from .outputs import descriptor_of
 from .terminal import say, undiverted
 

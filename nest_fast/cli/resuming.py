@@ -6,7 +6,7 @@ import argparse
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from ..readings.wording import counted
+from ..rules.wording import counted
 from ..runtime.single_key import keys_served, refuse_second_key
 from ..store.deliveries import Deliveries
 from ..store.fingerprints import fingerprints_of

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 
-from ..readings.wording import printable
+from ..rules.wording import printable
 
 _outputs: list[int] = []  # standard output, while it is diverted
 

@@ -7,7 +7,7 @@ import os
 from typing import TYPE_CHECKING
 
 from ..errors import PipelineError
-from ..readings.wording import counted
+from ..rules.wording import counted
 from .notices import load_pipeline
 from .options import add_pipeline, named
 from .terminal import say

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from ..readings.verify import examine
-from ..readings.wording import counted, printable
+from ..rules.wording import counted, printable
 from .reports import add_limit, add_log, open_logs, print_json, print_lines
 
 HELP = "Check a log against the rules of the wave log, and exit 1 if it breaks one."

@@ -14,11 +14,11 @@ from ..authoring.document import Document, declared
 from ..errors import Defect
 from ..rules.messages import excerpt
 from ..rules.values import is_number, spell
-from .chat_settings import INTENTION_TYPES, ChatSettings, check_settings
+from ..rules.vocabulary import INFERENCE_REQUEST, INTENTION_TYPES
+from .chat_settings import ChatSettings, check_settings
 from .connections import Connections
 from .endpoint import Endpoint
 from .prompts import Prompt, service_prompt, winding_prompt
-from .protocol import INFERENCE_REQUEST
 from .publication import failure, publish, reasoning, respond
 from .replies import Completion, Response, Unusable
 from .retries import Backoff

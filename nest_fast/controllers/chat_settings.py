@@ -9,9 +9,7 @@ from urllib.parse import urlsplit
 
 from ..authoring.document import Node
 from ..rules.values import is_number
-from .protocol import INFERENCE_REQUEST, SERVICE_REQUEST
 
-INTENTION_TYPES = (INFERENCE_REQUEST, SERVICE_REQUEST)
 TOKEN_FIELDS = ("max_tokens", "max_completion_tokens")
 
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import ServiceError, UsageError
 from ..rules.failures import REPEATS
+from ..rules.vocabulary import SERVICE_REQUEST
 from .hosted import Policy, is_async, policy_of
-from .protocol import LOG_IDENTITY, SERVICE_REQUEST
+from .protocol import LOG_IDENTITY
 from .publication import InDoubt, failure, publish
 
 if TYPE_CHECKING:

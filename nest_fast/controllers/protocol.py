@@ -32,9 +32,6 @@ if TYPE_CHECKING:
 
     from ..protocol import Emission, WaveTuple
 
-SERVICE_REQUEST = "service.request"
-INFERENCE_REQUEST = "inference.request"
-
 # While a machine settles: how to get a name for its log that no other has, and that a resume keeps.
 LOG_IDENTITY: ContextVar[Callable[[], str]] = ContextVar("log_identity")
 # Where it is set, a controller calls it before each retry, with the error, on whatever thread it is on.

@@ -9,7 +9,7 @@ from ..errors import Defect, ServiceError
 from ..rules.failures import IN_DOUBT, may_have_worked
 from ..rules.schema import violations
 from ..rules.values import Refusal, plain_value
-from .protocol import INFERENCE_REQUEST
+from ..rules.vocabulary import INFERENCE_REQUEST
 from .unfold import unfold
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..authoring.document import Node
 from ..authoring.yaml_reader import read_document
+from ..rules.vocabulary import INTENTION_TYPES, SERVICE_REQUEST
 from .chat import ChatController
-from .chat_settings import INTENTION_TYPES, check_settings
-from .protocol import SERVICE_REQUEST
+from .chat_settings import check_settings
 
 if TYPE_CHECKING:
     from ..protocol import StrPath

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..rules.demo_grade import grade_of, topics_in
-from .protocol import INFERENCE_REQUEST
+from ..rules.vocabulary import INFERENCE_REQUEST
 from .publication import respond
 
 if TYPE_CHECKING:

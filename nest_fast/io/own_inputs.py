@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..authoring.vocabulary import RESERVED_NAMESPACES
 from ..rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED, KNOT_READY
 from ..rules.upgrades import UPGRADE
 from ..rules.values import ArrayHandle
+from ..rules.vocabulary import CLOCK, KEY_FAILED, RESERVED_NAMESPACES, SERVICE_FAILED, SERVICE_REQUEST
 from .writing import PART_BYTES
 
 if TYPE_CHECKING:
@@ -81,16 +81,16 @@ def _came_from_outside(view: LogView, fact_types: Collection[str], registrations
             elif tuple_.kind == DESCRIPTOR_DEFINED:
                 register(tuple_.payload)
                 sown = tuple_.payload.get("emittedBy")
-        elif fact_type == "service.request":
+        elif fact_type == SERVICE_REQUEST:
             asked.add((tuple_.key, str(data.get("uid"))))
-        elif fact_type == "nest.clock":
+        elif fact_type == CLOCK:
             expiring = True
-        elif fact_type == "nest.failed":
+        elif fact_type == KEY_FAILED:
             owed.clear()  # the rest of its wave may have been dropped
         elif owed[fact_type]:
             owed[fact_type] -= 1
         elif "bindId" in data and (intention := (tuple_.key, str(data.get("uid")))) in asked:
-            if not fact_type.startswith(("service.", "nest.")) or fact_type == "service.failed":
+            if not fact_type.startswith(("service.", "nest.")) or fact_type == SERVICE_FAILED:
                 asked.remove(intention)
         elif not (sown and data.get("emittedBy") == sown) and not (expiring and "lacks" in data and "knotId" in data):
             fed = fact_type in fact_types

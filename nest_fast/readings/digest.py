@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..core_types import KINDS
+from ..rules.envelope import KNOT_READY
+from ..rules.vocabulary import BIND_REJECTED, SERVICE_FAILED, SERVICE_REQUEST
 from . import DIGEST_KEYS
 from .folding import count_by, offsets_by
 from .lanes import KeyDigest, LaneReader
@@ -20,7 +22,6 @@ from .pairing import both
 from .scanning import Array, distinct, joined, label_of, scan, widened
 from .summary import EXAMPLES, Standing, Summary, merge, standing_of, summary_of
 from .topology import RegisteredUnits, read_topology
-from .vocabulary import BIND_REJECTED, KNOT_READY, SERVICE_FAILED, SERVICE_REQUEST
 
 if TYPE_CHECKING:
     from types import EllipsisType

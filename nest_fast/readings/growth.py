@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from ..core_types import KINDS, NO_TIME, Columns
+from ..rules.vocabulary import PROTOCOL_PREFIXES, SERVICE_REQUEST
 from . import GROWTH_KEYS
 from .opening import Logs, Named, distinct_key
 from .planning import SparseTable, compressed_size, project
 from .scanning import Array, compact, label_of, scan, widened
 from .topology import read_topology
 from .trends import ClewSizes, Trend, Trends
-from .vocabulary import PROTOCOL_PREFIXES, SERVICE_REQUEST
 
 if TYPE_CHECKING:
     from ..protocol import Log

@@ -10,25 +10,22 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..core_types import OpenGroup, OpenState, WoundFact
+from ..rules.envelope import DESCRIPTOR_DEFINED, FACT, KNOT_DEFINED, KNOT_READY
+from ..rules.vocabulary import (
+    BIND_REJECTED,
+    INFERENCE_REASONING,
+    INFERENCE_REQUEST,
+    KEY_FAILED,
+    SERVICE_REASONING,
+    SERVICE_REQUEST,
+    number_member,
+)
 from .folding import ends, offsets_by
 from .origins import ENDS, Origins, origins
 from .outcomes import Exchanges, FiringEnd, Tact, preview, reason_of
 from .scanning import Array, joined, runs, scan
 from .summary import Mention, describe_state, mention_of
 from .topology import RegisteredBind, RegisteredUnits
-from .vocabulary import (
-    BIND_REJECTED,
-    DESCRIPTOR_DEFINED,
-    DOMAIN_FACT,
-    INFERENCE_REASONING,
-    INFERENCE_REQUEST,
-    KEY_FAILED,
-    KNOT_DEFINED,
-    KNOT_READY,
-    SERVICE_REASONING,
-    SERVICE_REQUEST,
-    number_member,
-)
 
 if TYPE_CHECKING:
     from ..protocol import Log
@@ -175,7 +172,7 @@ class _OneKey:
         self._label, self._offsets, self._states, self._behind = reader.label, offsets, states, behind
         tuples = self._log.take(offsets)
         self._readiness = offsets_by(tuples.select(kind=KNOT_READY), "knot")
-        self._facts = offsets_by(tuples.select(kind=DOMAIN_FACT), "fact_type", "knot", "bind")
+        self._facts = offsets_by(tuples.select(kind=FACT), "fact_type", "knot", "bind")
         self._expiries = {
             knot: found for (name, knot, _), found in self._facts.items() if (knot, name) in self._topology.expiries
         }

@@ -9,10 +9,10 @@ import numpy as np
 
 from ..core_types import NO_TIME
 from ..io.results import ColumnType, write_records
+from ..rules.vocabulary import SERVICE_REQUEST, member
 from .opening import Logs
 from .scanning import joined, scan
 from .summary import Standing, Summary, mention_of, merge, standing_of, summary_of
-from .vocabulary import SERVICE_REQUEST, member
 
 if TYPE_CHECKING:
     from types import EllipsisType

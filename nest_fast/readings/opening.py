@@ -11,10 +11,10 @@ from ..io.files import read_members
 from ..io.reading import read_log
 from ..io.segments import is_segment_folder
 from ..rules.indexing import checked_key
+from ..rules.wording import counted, key_label
 from ..store.excerpts import excerpt_of_key, with_earlier_records
 from ..store.stored import StoredLog, stored_at
 from ..store.whole import WholeLog
-from .wording import counted, key_label
 
 if TYPE_CHECKING:
     from types import EllipsisType

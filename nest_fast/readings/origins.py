@@ -8,8 +8,9 @@ from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..core_types import KINDS, WoundFact
+from ..rules.envelope import KNOT_READY
+from ..rules.vocabulary import BIND_REJECTED, PROTOCOL_PREFIXES, SERVICE_REQUEST
 from .topology import RegisteredBind, RegisteredUnits
-from .vocabulary import BIND_REJECTED, KNOT_READY, PROTOCOL_PREFIXES, SERVICE_REQUEST
 
 if TYPE_CHECKING:
     from ..protocol import LogView

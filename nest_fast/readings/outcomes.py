@@ -9,9 +9,9 @@ import numpy as np
 
 from ..core_types import Correlation
 from ..rules.values import spell
+from ..rules.vocabulary import INFERENCE_FAILED, SERVICE_FAILED, member, number_member, stamp_of, text_member
+from ..rules.wording import PREVIEW_CHARACTERS, shorten, size_label
 from .scanning import Array
-from .vocabulary import INFERENCE_FAILED, SERVICE_FAILED, member, number_member, stamp_of, text_member
-from .wording import PREVIEW_CHARACTERS, shorten, size_label
 
 if TYPE_CHECKING:
     from ..protocol import Log, WaveTuple

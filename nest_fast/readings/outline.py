@@ -7,13 +7,13 @@ from math import inf
 from typing import NamedTuple
 
 from ..rules.times import format_time
+from ..rules.wording import counted, key_label, printable, shorten
 from .digest import Digest
 from .lanes import BindDigest, KeyDigest, KnotDigest, Socket
 from .origins import ENDS, Origins
 from .outcomes import FiringEnd, Tact
 from .summary import Mention, describe_state
 from .topology import RegisteredUnits
-from .wording import counted, key_label, printable, shorten
 
 MOST_CHILDREN = 40
 PREVIEW_WIDTH = 80

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..rules.wording import counted, key_label, printable, shorten, size_label
 from .growth import Growth, Share
-from .wording import counted, key_label, printable, shorten, size_label
 
 try:
     import matplotlib

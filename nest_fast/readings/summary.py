@@ -13,11 +13,11 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core_types import Correlation, OpenGroup, OpenState, Survey
+from ..rules.vocabulary import CLOCK, INTENTION_TYPES, SERVICE_REQUEST
+from ..rules.wording import counted, key_label, printable, shorten
 from . import SUMMARY_ENTRIES
 from .opening import Logs, Named
 from .pairing import both
-from .vocabulary import CLOCK, INTENTION_TYPES, SERVICE_REQUEST
-from .wording import counted, key_label, printable, shorten
 
 if TYPE_CHECKING:
     from types import EllipsisType

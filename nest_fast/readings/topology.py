@@ -9,9 +9,10 @@ from itertools import pairwise
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED
 from ..rules.records import CLOSES_ID, EmitSpec, InvalidRecord, parse_descriptor, parse_knot
 from ..rules.upgrades import UPGRADE, conclusion_of
-from .vocabulary import DESCRIPTOR_DEFINED, KNOT_DEFINED, member, text_member
+from ..rules.vocabulary import member, text_member
 
 if TYPE_CHECKING:
     from ..protocol import LogView, WaveTuple

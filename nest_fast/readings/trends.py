@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core_types import KINDS, Columns
+from ..rules.envelope import KNOT_READY
+from ..rules.vocabulary import INFERENCE_REQUEST
 from .scanning import Array, runs
 from .topology import RegisteredKnot
-from .vocabulary import INFERENCE_REQUEST, KNOT_READY
 
 TREND_TUPLES = 8  # fewer may only be slots that fill in turn, unless the knot is one that accumulates
 STANDARD_ERRORS = 4  # a rise that is smaller is noise

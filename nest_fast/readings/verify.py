@@ -11,17 +11,11 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..core_types import LineFault
-from ..rules.envelope import check_protocol
+from ..rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED, check_protocol
 from ..rules.values import Refusal, quote
+from ..rules.vocabulary import INFERENCE_REQUEST, stamp_of, text_member
+from ..rules.wording import printable
 from .opening import Logs, Named
-from .vocabulary import (
-    DESCRIPTOR_DEFINED,
-    INFERENCE_REQUEST,
-    KNOT_DEFINED,
-    stamp_of,
-    text_member,
-)
-from .wording import printable
 
 if TYPE_CHECKING:
     from ..protocol import Log, WaveTuple

@@ -13,7 +13,6 @@ from typing import Any
 from ..errors import Defect
 from .defects import Actor
 
-FAILED = "nest.failed"
 NEVER = (1 << 63) - 1
 TEXT_LIMIT = 2000  # characters of a reason or an id
 Failure = dict[str, Any]

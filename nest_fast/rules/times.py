@@ -12,7 +12,6 @@ from .values import describe, is_number, quote, spell
 if TYPE_CHECKING:
     from datetime import datetime
 
-CLOCK = "nest.clock"  # the type of the fact that records a deadline as it passes
 TIME_UNITS = {"s": 3, "ms": 0, "us": -3, "ns": -6}  # each as a power of ten of milliseconds
 _FRACTION_AND_ZONE = r"(?:[.,](\d+))?)?(?: ?(?:[Zz]|UTC|([+-])([01]\d|2[0-3])(?::?([0-5]\d))?))?"
 _ISO_FORMS = (

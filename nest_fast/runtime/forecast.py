@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import Defect, UsageError
 from ..io.reading import read_log
-from ..readings.wording import counted
 from ..rules.checkpoints import BadCheckpoint
 from ..rules.envelope import REGISTRATIONS
 from ..rules.upgrades import UPGRADE, Declaration, Holding
 from ..rules.values import spell
+from ..rules.wording import counted
 from ..store.checkpoint import newest_checkpoint, stand_in
 from ..store.files import Files
 from ..store.key_runs import check_run, cores_runs

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import Defect
 from ..rules.answers import INTENTIONS
+from ..rules.vocabulary import INFERENCE_REQUEST, SERVICE_REQUEST
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline
@@ -30,11 +31,11 @@ class Routing:
 
     def _add(self, controller: Controller, fact_type: str) -> None:
         takers = self.by_type.setdefault(fact_type, [])
-        instructions = getattr(controller, "instructions", None) if fact_type == "service.request" else None
+        instructions = getattr(controller, "instructions", None) if fact_type == SERVICE_REQUEST else None
         if takers and fact_type in INTENTIONS:
             raise _overlap(takers[0], controller, fact_type)
         if instructions is None:
-            if fact_type == "service.request" and self._by_instruction:
+            if fact_type == SERVICE_REQUEST and self._by_instruction:
                 instruction, (rival,) = next(iter(self._by_instruction.items()))
                 raise _overlap(rival, controller, f"the instruction {instruction!r}")
             takers.append(controller)
@@ -51,15 +52,15 @@ class Routing:
             return ()
 
     def answers(self, instruction: str) -> bool:
-        return bool(self.by_type.get("service.request")) or instruction in self._by_instruction
+        return bool(self.by_type.get(SERVICE_REQUEST)) or instruction in self._by_instruction
 
 
 def unanswerable(pipeline: Pipeline | Needs, controllers: Iterable[Controller]) -> list[str]:
     """The intentions that the pipeline can project and none of the controllers would answer, in words."""
     routing = Routing(controllers)
     missing = [f"the instruction {each!r}" for each in pipeline.instructions if not routing.answers(each)]
-    if pipeline.winds_through_world and "inference.request" not in routing.by_type:
-        missing.append("inference.request")
+    if pipeline.winds_through_world and INFERENCE_REQUEST not in routing.by_type:
+        missing.append(INFERENCE_REQUEST)
     return missing
 
 

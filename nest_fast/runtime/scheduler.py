@@ -13,7 +13,8 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from ..controllers.protocol import LOG_IDENTITY, SERVICE_REQUEST
+from ..controllers.protocol import LOG_IDENTITY
+from ..rules.vocabulary import SERVICE_REQUEST
 from .membrane import Discharge, Membrane, failed, is_pure
 
 

@@ -16,9 +16,9 @@ from weakref import WeakSet
 from ..controllers.protocol import GIVEN_UP, ON_RETRY
 from ..controllers.publication import failure
 from ..errors import Defect, UsageError
-from ..readings.wording import counted
 from ..rules.answers import INTENTIONS
 from ..rules.defects import stopped
+from ..rules.wording import counted
 from ..runtime.faults import reported
 from ..runtime.leftovers import abandoned, prepare_retry
 from ..runtime.membrane import Discharge, failed

@@ -7,10 +7,10 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from ..authoring.collecting import without_paths
-from ..readings.wording import shorten
 from ..rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED, REGISTRATIONS
 from ..rules.upgrades import UPGRADE, Conclusion, Declaration, UnitId, conclusion_of, unit_id_of
 from ..rules.values import spell
+from ..rules.wording import shorten
 
 if TYPE_CHECKING:
     from ..authoring.pipeline import Pipeline

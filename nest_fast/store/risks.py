@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..readings.vocabulary import INFERENCE_REQUEST, SERVICE_REQUEST, member, text_member
-from ..readings.wording import counted
 from ..rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED
 from ..rules.records import CLOSES_ID, EmitSpec, InvalidRecord, KnotSpec, OperatorSpec, parse_descriptor, parse_knot
 from ..rules.upgrades import Holding, UnitId, takes_over, unit_id_of
 from ..rules.values import read_exactly
+from ..rules.vocabulary import INFERENCE_REQUEST, SERVICE_REQUEST, member, text_member
+from ..rules.wording import counted
 from .records import Changes, title
 
 if TYPE_CHECKING:

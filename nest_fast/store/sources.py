@@ -14,7 +14,7 @@ from itertools import accumulate
 from typing import NamedTuple, cast
 
 from ..errors import UsageError
-from ..readings.wording import counted
+from ..rules.wording import counted
 from .fingerprints import Fingerprints, holds, joined, marks_of, overlaps, shared_start, without
 from .journal import Entry, Journal
 

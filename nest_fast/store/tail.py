@@ -13,9 +13,9 @@ from ..errors import LogFormatError
 from ..io.files import open_like, replacing, sync_file, sync_folder, write_all
 from ..io.segments import draft_path, plain_path, remove_segment
 from ..io.writing import PART_BYTES
-from ..readings.vocabulary import DOMAIN_FACT, KNOT_DEFINED, SERVICE_REQUEST, member, stamp_of
-from ..rules.envelope import REGISTRATIONS
+from ..rules.envelope import FACT, KNOT_DEFINED, REGISTRATIONS
 from ..rules.upgrades import UPGRADE
+from ..rules.vocabulary import SERVICE_REQUEST, member, stamp_of
 from .batches import start_of_cut_batch
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def _start_of_cut_unfold(log: Log, earlier: Callable[[], Iterable[WaveTuple]]) -
     while start > log.start and stamp_of(tuple_ := log[start - 1]) == uid:
         start -= 1
         knots += tuple_.kind == KNOT_DEFINED
-        heads += tuple_.kind == DOMAIN_FACT
+        heads += tuple_.kind == FACT
     if heads >= knots:
         return None
     asked = (request.data for request in chain(log[:start].select(fact_type=SERVICE_REQUEST)[::-1], earlier()))

@@ -8,8 +8,8 @@ import nest_fast
 from nest_fast import reference
 from nest_fast.readings.digest import digest
 from nest_fast.readings.page.render import render_page
-from nest_fast.readings.wording import size_label
 from nest_fast.rules.envelope import fact
+from nest_fast.rules.wording import size_label
 from tests.conformance.test_cases import CASES, each_case, settled_log
 from tests.readings.logs import SPECIFIED_EXAMPLE, cell, command, hostile, knot, response, shop, written
 

@@ -7,8 +7,8 @@ import pytest
 
 from nest_fast.readings.digest import digest
 from nest_fast.readings.page.render import render_page
-from nest_fast.readings.wording import printable
 from nest_fast.rules.envelope import fact
+from nest_fast.rules.wording import printable
 from tests.readings.logs import MARKUP, command, emit, fulfilment, hostile, journal, knot, run, shop, written
 
 HOW_TO_GET_IT = "needs Chromium: `apt install chromium`, or name a Chromium or Chrome program in $CHROMIUM"

@@ -7,8 +7,8 @@ from html import escape
 from itertools import pairwise
 from typing import NamedTuple
 
+from ...rules.wording import counted, printable, shorten
 from ..digest import Digest
-from ..wording import counted, printable, shorten
 from .layout import Edge, Slot, Vertex, lay_out
 
 MOST_NODES = 80

@@ -11,12 +11,13 @@ from importlib.resources import files
 from string import Template
 from typing import TYPE_CHECKING
 
+from ...rules.envelope import DESCRIPTOR_DEFINED, KNOT_DEFINED, KNOT_READY
+from ...rules.vocabulary import text_member
+from ...rules.wording import counted, key_label, printable, shorten, size_label
 from ..digest import Digest
 from ..lanes import KeyDigest
 from ..opening import Logs, Named
 from ..outline import Branch, Word, lane_outlines, omission, overview
-from ..vocabulary import DESCRIPTOR_DEFINED, KNOT_DEFINED, KNOT_READY, text_member
-from ..wording import counted, key_label, printable, shorten, size_label
 from .picture import topology_picture
 
 if TYPE_CHECKING:

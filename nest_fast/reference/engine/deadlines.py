@@ -11,7 +11,7 @@ from typing import Any
 from ...core_types import NO_TIME
 from ...rules import defects
 from ...rules.envelope import FACT, fact
-from ...rules.times import CLOCK
+from ...rules.vocabulary import CLOCK
 from ..json.values import share
 from ..log.tape import Row
 from .cells import KEY_TIME, Cell, Key

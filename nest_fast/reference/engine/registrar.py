@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from ...rules import defects
 from ...rules.envelope import KNOT_DEFINED, REGISTRATIONS
-from ...rules.faults import FAILED
 from ...rules.records import EmitSpec, InvalidRecord, KnotSpec, OperatorSpec, parse_descriptor, parse_knot
 from ...rules.values import read_exactly
+from ...rules.vocabulary import KEY_FAILED
 from ..json.wire import spelled
 from ..log.tape import Row
 from .knots import PythonKnot
@@ -29,7 +29,7 @@ class Registrar:
     def admit(self, rows: list[Row]) -> list[Row]:
         prepared = {}
         for index, row in enumerate([] if self.is_lenient else rows):
-            if row.fact_type == FAILED:
+            if row.fact_type == KEY_FAILED:
                 raise defects.forged_failure(index)
             try:
                 if row.kind in REGISTRATIONS:

@@ -8,8 +8,7 @@ from math import inf
 from ...limits import BATCH_FACTOR, FREE_SHARE
 from ...rules import defects
 from ...rules.envelope import FACT, fact
-from ...rules.failures import RETRY
-from ...rules.times import CLOCK
+from ...rules.vocabulary import CLOCK, RETRY
 from ..ingest.feed import Feed
 from ..log.tape import Row
 from .cells import Key

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ...rules import defects
 from ...rules.envelope import FACT, KNOT_DEFINED, REGISTRATIONS
-from ...rules.failures import RETRY
-from ...rules.faults import FAILED, is_failure, unit_of
+from ...rules.faults import is_failure, unit_of
 from ...rules.records import CLOSES_ID, EmitSpec, InvalidRecord, KnotSpec
 from ...rules.upgrades import UPGRADE, conclusion_of
+from ...rules.vocabulary import KEY_FAILED, RETRY
 from ..json.decoder import plain
 from ..json.values import member, share, text_member
 from ..log.intentions import part_played
@@ -63,7 +63,7 @@ class Topology:
         if row.kind in REGISTRATIONS:
             self._hear_sown_record()
             self.register()
-        elif row.fact_type == FAILED and not self._take_failure():
+        elif row.fact_type == KEY_FAILED and not self._take_failure():
             return
         elif row.key in self.turn.cells.closed:
             self._take_late()
@@ -83,7 +83,7 @@ class Topology:
         self.remark("failed", unit_of(failure), failure["dropped"])
         if failure["dropped"] == "wave":
             turn.is_skipped = True
-        return bool(failure["offset"] < self.tape.base or self.tape.row(failure["offset"]).fact_type != FAILED)
+        return bool(failure["offset"] < self.tape.base or self.tape.row(failure["offset"]).fact_type != KEY_FAILED)
 
     def remark(self, state: str, unit_id: str, reason: str) -> None:
         """Add one to a tally on the key in hand."""

@@ -11,8 +11,9 @@ from ...rules import defects
 from ...rules.answers import INTENTIONS
 from ...rules.defects import Actor
 from ...rules.envelope import FACT, KNOT_READY
-from ...rules.faults import FAILED, Failure, Failures
+from ...rules.faults import Failure, Failures
 from ...rules.rings import knots_before_rings
+from ...rules.vocabulary import KEY_FAILED
 from ..ingest.emissions import rows_of
 from ..json.decoder import plain
 from ..json.values import measure, share
@@ -66,7 +67,7 @@ class Turn:
     def look_ahead(self, tape: Tape) -> None:
         """Before a replay, find the failures that it is to obey: each stands later than its cause."""
         for offset, row in tape.items():
-            if row.fact_type == FAILED and len(row.payload) == 2:
+            if row.fact_type == KEY_FAILED and len(row.payload) == 2:
                 self.failures.expect(offset, plain(row.data))
 
     def step(self, cause: Cause, station: Actor, charged: bool = True) -> Cause:
@@ -126,7 +127,7 @@ class Turn:
 
     def emit_failures(self, failures: list[Failure]) -> int:
         for failure in failures:
-            payload = {"factType": FAILED, "data": failure}
+            payload = {"factType": KEY_FAILED, "data": failure}
             size = measure(payload).size
             key = self.row.key if self._is_small_enough(size) else None  # a key may be nearly as large as a tuple
             self.batch.append((Row(FACT, key, payload, size), self.cause))

@@ -4,12 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..core_types import KINDS
-
 if TYPE_CHECKING:
     from ..protocol import WaveTuple
-
-KNOT_DEFINED, DESCRIPTOR_DEFINED, KNOT_READY, DOMAIN_FACT = KINDS
 
 INFERENCE_REQUEST = "inference.request"
 INFERENCE_RESPONSE = "inference.response"
@@ -20,10 +16,12 @@ SERVICE_REASONING = "service.reasoning"
 SERVICE_FAILED = "service.failed"
 BIND_REJECTED = "bind.rejected"
 KEY_FAILED = "nest.failed"
-CLOCK = "nest.clock"
+CLOCK = "nest.clock"  # records a deadline as it passes
+RETRY = "nest.retry"  # has the owners of its key's failed intentions project new ones
 
 INTENTION_TYPES = (INFERENCE_REQUEST, SERVICE_REQUEST)
 PROTOCOL_PREFIXES = ("inference.", "service.", "bind.", "nest.")
+RESERVED_NAMESPACES = ("sys.", *PROTOCOL_PREFIXES)
 
 
 def member(value: Any, *path: str) -> Any:

@@ -1,4 +1,4 @@
-"""How readings put numbers and other people's text in front of a person."""
+"""How reports and messages put numbers and other people's text in front of a person."""
 
 from __future__ import annotations
 
