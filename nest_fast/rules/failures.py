@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+RETRY = "nest.retry"  # the fact that has the owners of its key's failed intentions project new ones
 IN_DOUBT = "inDoubt"
 REPEATS = "repeats"  # in a request that keeps the idempotency key of an earlier one: that one's data, time and offset
 

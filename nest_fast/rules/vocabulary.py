@@ -17,7 +17,6 @@ SERVICE_FAILED = "service.failed"
 BIND_REJECTED = "bind.rejected"
 KEY_FAILED = "nest.failed"
 CLOCK = "nest.clock"  # records a deadline as it passes
-RETRY = "nest.retry"  # has the owners of its key's failed intentions project new ones
 
 INTENTION_TYPES = (INFERENCE_REQUEST, SERVICE_REQUEST)
 PROTOCOL_PREFIXES = ("inference.", "service.", "bind.", "nest.")

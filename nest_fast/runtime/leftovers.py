@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 from ..errors import Defect, UsageError
 from ..rules.answers import INTENTIONS
 from ..rules.envelope import fact
-from ..rules.vocabulary import RETRY
+from ..rules.failures import RETRY
 
 if TYPE_CHECKING:
     from types import EllipsisType

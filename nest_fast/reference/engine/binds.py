@@ -2,9 +2,9 @@
 
 from typing import Any, cast
 
+from ...rules.failures import RETRY
 from ...rules.records import OperatorSpec, rejection
 from ...rules.values import is_number
-from ...rules.vocabulary import RETRY
 from ..checkpoint.codec import Restorer, Saver, require
 from ..json.comparing import MISSING
 from ..json.decoder import plain

@@ -8,7 +8,8 @@ from math import inf
 from ...limits import BATCH_FACTOR, FREE_SHARE
 from ...rules import defects
 from ...rules.envelope import FACT, fact
-from ...rules.vocabulary import CLOCK, RETRY
+from ...rules.failures import RETRY
+from ...rules.vocabulary import CLOCK
 from ..ingest.feed import Feed
 from ..log.tape import Row
 from .cells import Key

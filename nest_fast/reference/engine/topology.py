@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ...rules import defects
 from ...rules.envelope import FACT, KNOT_DEFINED, REGISTRATIONS
+from ...rules.failures import RETRY
 from ...rules.faults import is_failure, unit_of
 from ...rules.records import CLOSES_ID, EmitSpec, InvalidRecord, KnotSpec
 from ...rules.upgrades import UPGRADE, conclusion_of
-from ...rules.vocabulary import KEY_FAILED, RETRY
+from ...rules.vocabulary import KEY_FAILED
 from ..json.decoder import plain
 from ..json.values import member, share, text_member
 from ..log.intentions import part_played
