@@ -151,8 +151,8 @@ class Program:
 
     def feed(self):
         with self.machine() as machine:
-            steps = [lambda: machine.feed(list(self.lacking()))] + [lambda: machine.advance(END)] * self.is_last
-            for step in [machine.retry] if self.life.retries else steps:
+            work = machine.retry if self.life.retries else lambda: machine.feed(list(self.lacking()))
+            for step in [work] + [lambda: machine.advance(END)] * self.is_last:
                 try:
                     step()
                 except Defect as defect:

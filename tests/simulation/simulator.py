@@ -152,9 +152,10 @@ class Simulation:
         machine = reference.Machine(reference.load_pipeline(self.scenario.document), controllers=[host])
         for each in facts:
             machine.settle([each])
-        if self.scenario.is_timed and not self.scenario.is_live:
-            machine.advance(END)
+        until = END if self.scenario.is_timed and not self.scenario.is_live else 0
+        machine.advance(until)
         if is_retried:
             declines = False
             machine.retry()
+            machine.advance(until)
         return machine.log

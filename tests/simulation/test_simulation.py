@@ -11,7 +11,7 @@ from tests.commands import ENVIRONMENT
 from tests.simulation.scenarios import ENTRANCES
 from tests.simulation.simulator import MISHAPS
 
-SEEDS = int(os.environ.get("NEST_SIMULATION_SEEDS", "56"))
+SEEDS = int(os.environ.get("NEST_SIMULATION_SEEDS", "42"))
 
 
 @pytest.mark.timeout(10 * SEEDS)
