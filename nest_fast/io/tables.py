@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Any
 from ..core_types import LineFormat
 from ..errors import LogFormatError, UsageError
 from ..rules.cells import Reading, TableLayout, row_line
-from ..rules.values import quote
+from ..rules.values import quote, quote_some
 from .extra import library
 from .rejects import Reject
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 BATCH_ROWS = 16384
 BATCH_BYTES = 2 << 20
-_LISTED_COLUMNS = 20
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")  # the positions of the rows before a filter or a sort
 
 
@@ -85,7 +84,7 @@ class Table:
             seen.add(name)
 
     def _lacks(self, column: str, names: Sequence[str]) -> LogFormatError:
-        listed = ", ".join(map(quote, names[:_LISTED_COLUMNS])) + (", ..." if len(names) > _LISTED_COLUMNS else "")
+        listed = quote_some(names)
         return self._error(f"there is no column {quote(column)} for the type, key or time; its columns are {listed}")
 
 

@@ -12,12 +12,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
-from itertools import islice
 from typing import Any, NamedTuple
 
 from ..limits import MAX_UNIT_PARTS
 from .messages import suggestion
-from .values import Refusal, plain_value, quote
+from .values import Refusal, plain_value, quote, quote_some
 
 MAX_TESTS = 2 * MAX_UNIT_PARTS  # of one condition, not counting a term that repeats its neighbours
 MAX_NESTING = 32  # levels of parentheses
@@ -28,7 +27,6 @@ _NAME = r"[^\W\d][\w.]*"
 _KEYWORDS = {"null": None, "true": True, "false": False}
 _MEANT = {"=": "==", "&": "&&", "|": "||", "and": "&&", "or": "||", "not": "!", "'": '"'}
 _MOST_FAULTS = 10
-_LISTED_SLOTS = 20
 
 
 class Field(NamedTuple):
@@ -192,5 +190,4 @@ class _Parser:
 
 
 def _hint(name: str, slots: Collection[str]) -> str:
-    listed = ", ".join(map(quote, islice(slots, _LISTED_SLOTS))) + (", ..." if len(slots) > _LISTED_SLOTS else "")
-    return suggestion(name, slots) or f"; the slots are: {listed or 'none'}"
+    return suggestion(name, slots) or f"; the slots are: {quote_some(slots) or 'none'}"

@@ -12,12 +12,11 @@ from ..limits import MAX_DEPTH, MAX_INTEGER, MIN_INTEGER
 from .envelope import FACT, check_protocol, checked_envelope, fact
 from .numbers import read_decimal
 from .times import check_time_format, parse_time
-from .values import TOO_DEEP, Refusal, describe, plain_value, quote, spell
+from .values import TOO_DEEP, Refusal, describe, plain_value, quote, quote_some, spell
 
 _WHITE_SPACE = b" \t\r\n"
 _MAX_OFFSET = (1 << 63) - 2  # so that the offset expected after it fits in 64 bits too
 _JAVASCRIPT_DIGITS = 21  # it writes a longer number with an exponent
-_LISTED_TYPES = 20
 _ABSENT = object()
 _DECODED_LEVELS = 2 * MAX_DEPTH  # up to here, a value that is too deep is refused with its path
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
@@ -257,10 +256,7 @@ def _check_declared(fact_type: str, line_format: LineFormat) -> None:
     if line_format.skip_undeclared:
         # The record is not checked, so its type may hold a lone surrogate.
         raise Undeclared(fact_type.encode(errors="backslashreplace").decode())
-    listed = ", ".join(map(quote, sorted(declared)[:_LISTED_TYPES])) + (
-        ", ..." if len(declared) > _LISTED_TYPES else ""
-    )
     raise BadLine(
-        f"fact type {quote(fact_type)} is not a declared input (declared: {listed or 'none'}); "
+        f"fact type {quote(fact_type)} is not a declared input (declared: {quote_some(sorted(declared)) or 'none'}); "
         "declare it, or pass over such lines with --skip-undeclared"
     )

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from enum import Enum
-from itertools import accumulate
+from itertools import accumulate, islice
 from math import isfinite
 from operator import mul
 from typing import Any
@@ -19,6 +19,7 @@ TOO_LARGE = f"larger than {MAX_TUPLE_BYTES >> 20} MiB when written"
 # Nothing outgrows its least size by more: a control character is 6 bytes for 1, and a float 24 for 3.
 WIDEST_SPELLING = 8
 _SHOWN_CHARACTERS = 80
+_LISTED_TEXTS = 20
 _JSON_NAMES = {
     dict: "an object",
     list: "an array",
@@ -153,6 +154,11 @@ def describe(value: object) -> str:
 def quote(text: str) -> str:
     """A user's text for a message: escaped, and cut short."""
     return repr(text[:_SHOWN_CHARACTERS]) + ("..." if len(text) > _SHOWN_CHARACTERS else "")
+
+
+def quote_some(texts: Collection[str]) -> str:
+    """The first few, as a list in a message."""
+    return ", ".join(map(quote, islice(texts, _LISTED_TEXTS))) + (", ..." if len(texts) > _LISTED_TEXTS else "")
 
 
 def member_path(name: str) -> str:
