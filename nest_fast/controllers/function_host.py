@@ -8,6 +8,7 @@ from inspect import signature
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import ServiceError, UsageError
+from ..rules.defects import in_words
 from ..rules.failures import REPEATS
 from ..rules.vocabulary import SERVICE_REQUEST
 from .hosted import Policy, is_async, policy_of
@@ -171,4 +172,4 @@ async def _answer_later(intention: WaveTuple, start: Callable[[Any], Any], argum
 
 
 def _failed(intention: WaveTuple, error: ServiceError) -> list[Emission]:
-    return failure(intention, str(error) or type(error).__name__, in_doubt=isinstance(error, InDoubt))
+    return failure(intention, in_words(error), in_doubt=isinstance(error, InDoubt))

@@ -60,7 +60,7 @@ def not_a_key(key: object) -> TypeError:
 
 
 def stopped(reason: BaseException) -> Defect:
-    return Defect(f"the machine has stopped for good: {str(reason) or type(reason).__name__}")
+    return Defect(f"the machine has stopped for good: {in_words(reason)}")
 
 
 def invalid_registration(index: int, cause: Exception) -> InvalidRegistration:
@@ -69,6 +69,10 @@ def invalid_registration(index: int, cause: Exception) -> InvalidRegistration:
 
 def forged_failure(index: int) -> EmissionError:
     return EmissionError(index, "$.payload.factType", "only the machine writes nest.failed: choose another type")
+
+
+def in_words(error: BaseException) -> str:
+    return str(error) or type(error).__name__
 
 
 def raised(error: BaseException) -> str:

@@ -31,13 +31,13 @@ def time_in(payload: Mapping[str, Any]) -> int | None:
 def milliseconds(when: object) -> int:
     """Whole milliseconds as they are, or an aware `datetime` less its microseconds. Else a `ValueError`."""
     if type(when) is not int:
-        from datetime import UTC, datetime, timedelta
+        from datetime import datetime
         from numbers import Integral
 
         if isinstance(when, datetime) and when == when:  # pandas' NaT is not
             if when.utcoffset() is None:
                 raise ValueError("a datetime needs a time zone, such as tzinfo=datetime.UTC")
-            when = (when - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(milliseconds=1)
+            when = _since_1970(when)
         if not isinstance(when, Integral) or isinstance(when, bool):
             found = when if isinstance(when, float) else describe(when)
             raise ValueError(f"a time is whole milliseconds since 1970 UTC, or an aware datetime; found {found}")

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Defect
+from ..rules.defects import in_words
 from .outcome import Outcome
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ class Syncer:
 
 def own_copy(error: BaseException) -> Defect:
     """One exception raised in many tasks would gather all their tracebacks."""
-    defect = Defect(str(error) or type(error).__name__)
+    defect = Defect(in_words(error))
     if isinstance(error, Defect):
         vars(defect).update(vars(error))
     defect.__cause__ = (error.__cause__ or error) if isinstance(error, Defect) else error
