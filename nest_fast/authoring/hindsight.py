@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..rules.envelope import KNOT_DEFINED
 from ..rules.records import InvalidRecord, Rule, parse_knot
+from ..rules.wording import counted
 
 if TYPE_CHECKING:
     from ..core_types import RuleCounts
@@ -28,14 +29,10 @@ def _notes(knot: str, number: int, rule: Rule, counts: RuleCounts) -> Iterator[s
     for field in (clause.field.name for clause in rule.where if clause.wanted or clause.operator != "exists"):
         missed = sum(counts["missed", fact_type, field] for fact_type in rule.fact_types)
         if missed and not any(counts["seen", fact_type, field] for fact_type in rule.fact_types):
-            yield f"the 'where' field {field!r} was in none of {_many(missed, 'fact')} of its type"
+            yield f"the 'where' field {field!r} was in none of {counted(missed, 'fact')} of its type"
     if rule.field and (lacking := counts["lacking", knot, number]) and lacking == counts["wound", knot, number]:
-        yield f"the field {rule.field.name!r} was in none of the {_many(lacking, 'fact')} that it matched"
+        yield f"the field {rule.field.name!r} was in none of the {counted(lacking, 'fact')} that it matched"
     if rule.distinct and (unidentified := counts["unidentified", knot, number]):
-        yield f"passed over {_many(unidentified, 'fact')} with no {rule.distinct.name!r} to tell them apart by"
+        yield f"passed over {counted(unidentified, 'fact')} with no {rule.distinct.name!r} to tell them apart by"
     if overwritten := counts["overwritten", knot, number]:
-        yield f"a later fact overwrote {_many(overwritten, 'value')}; 'reduce: append' would keep each"
-
-
-def _many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+        yield f"a later fact overwrote {counted(overwritten, 'value')}; 'reduce: append' would keep each"

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from ..limits import MAX_DEPTH
 from ..rules.numbers import read_decimal
 from ..rules.values import TOO_DEEP, Refusal, plain_value
+from ..rules.vocabulary import member
 
 # The knots that take an answer nest it deeper, and a derived tuple past the limit is a fault on its key.
 MAX_ANSWER_DEPTH = MAX_DEPTH // 2
@@ -62,7 +63,7 @@ class Response:
 
     def tokens(self) -> dict[str, int]:
         """What the server says that it spent, also on a reply that is of no use."""
-        counts = {name: _member(self._envelope, "usage", *path, name) for name, path in _TOKENS.items()}
+        counts = {name: member(self._envelope, "usage", *path, name) for name, path in _TOKENS.items()}
         return {name: count for name, count in counts.items() if type(count) is int and 0 <= count < 1 << 40}
 
     def reply(self, max_tokens: int) -> Completion:
@@ -75,14 +76,14 @@ class Response:
         return Completion(_json_object(text), next((each for each in map(_thought, given) if each.strip()), ""))
 
     def _choice(self) -> dict[str, Any]:
-        choices = _member(self._envelope, "choices")
+        choices = member(self._envelope, "choices")
         choice: Any = choices[0] if isinstance(choices, list) and choices else None
-        error = _member(self._envelope, "error") or _member(choice, "error")
+        error = member(self._envelope, "error") or member(choice, "error")
         if not 200 <= self._status < 300:
             raise self._failure(f"HTTP {self._status}", self._status, error)
         if error:  # OpenRouter has sent its 200 by the time that a model fails
-            raise self._failure("the server reported an error", _member(error, "code"), error)
-        if not isinstance(_member(choice, "message"), dict):
+            raise self._failure("the server reported an error", member(error, "code"), error)
+        if not isinstance(member(choice, "message"), dict):
             raise self._failure("the response is not a chat completion", None, None)
         if len(choices) > 1:
             raise Unusable(f"more than one candidate answer: the response has {len(choices)} choices")
@@ -93,7 +94,7 @@ class Response:
             evidence = self._body.decode(errors="replace")
         else:
             # OpenRouter's message is only "Provider returned error"; who, and why, is in the metadata.
-            parts = (_member(error, "message"), _member(error, "metadata")) if _member(error, "message") else ()
+            parts = (member(error, "message"), member(error, "metadata")) if member(error, "message") else ()
             evidence = " ".join(map(_as_text, filter(None, parts or [error or self._envelope])))
         wait = _retry_after(self._headers)
         return Unusable(cause, evidence, may_pass=status in _MAY_PASS, is_busy=status in _BUSY, retry_after=wait)
@@ -127,8 +128,8 @@ def _content(message: dict[str, Any]) -> tuple[list[Any], str]:
     """The parts that are thinking, and the text of those that are the reply."""
     content, thinking = message.get("content"), []
     if isinstance(content, list):
-        thinking = [part for part in content if _member(part, "type") in ("thinking", "reasoning")]
-        texts = (_member(part, "text") for part in content if _member(part, "type") in ("text", "output_text", None))
+        thinking = [part for part in content if member(part, "type") in ("thinking", "reasoning")]
+        texts = (member(part, "text") for part in content if member(part, "type") in ("text", "output_text", None))
         content = "".join(text for text in texts if isinstance(text, str))
     if isinstance(content, str) and content.strip():
         return thinking, content
@@ -186,12 +187,6 @@ def _parse(text: str | bytes) -> Any:
         return json.loads(text, strict=False)
     except (ValueError, RecursionError):
         return _NOT_JSON
-
-
-def _member(value: Any, *path: str) -> Any:
-    for name in path:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
 
 
 def _as_text(value: object) -> str:
