@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from .authoring.pipeline import Pipeline
     from .batch.job import Controllers
-    from .batch.report import BatchReport, Progress
+    from .batch.report import BatchProgress, BatchReport
     from .batch.results import ResultsOut
     from .io.blocks import Source
     from .io.reading import Sources
@@ -136,7 +136,7 @@ class CoreBound:
         retry_failed: bool = False,
         until: int | datetime | Literal["end"] | None = None,
         loop_limit: int = DEFAULT_LOOP_LIMIT,
-        progress: Progress | None = None,
+        progress: BatchProgress | None = None,
         **fields: Any,
     ) -> BatchReport:
         """Split facts by key over independent machines, each with its own log in the folder `out`.

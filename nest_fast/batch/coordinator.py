@@ -25,7 +25,7 @@ from ..store.sources import Admitted, KnownSources, Piece, Source, sources_in
 from .folder import ELSEWHERE, UNRECORDED_FORMAT, BatchFolder, Note, shard_name
 from .inputs import MAX_SHARDS, cut, default_shards, gather
 from .job import Job
-from .report import BatchError, BatchReport, Progress, ShardReport, SourceReport, reason_of
+from .report import BatchError, BatchProgress, BatchReport, ShardReport, SourceReport, reason_of
 from .results import ResultsOut, gather_results
 from .shard import Order, cohorts_in, fingerprints_fed, run_shard
 from .split import Portion, Split, fingerprints_path, split_part
@@ -52,7 +52,7 @@ def run_batch(
     results_out: ResultsOut | None,
     executor: Executor | None,
     workers: int | None,
-    progress: Progress | None,
+    progress: BatchProgress | None,
 ) -> BatchReport:
     _check(job, shards, skip, executor, workers)
     folder = BatchFolder(Path(out).absolute())
@@ -85,7 +85,7 @@ def run_batch(
 class _Call:
     """One call's three stages, in order."""
 
-    def __init__(self, job: Job, folder: BatchFolder, spool: Path, executor: Executor, progress: Progress) -> None:
+    def __init__(self, job: Job, folder: BatchFolder, spool: Path, executor: Executor, progress: BatchProgress) -> None:
         self._job = job
         self._folder = folder
         self._spool = spool

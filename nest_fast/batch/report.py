@@ -13,7 +13,7 @@ from ..readings.summary import Summary, combine
 from ..rules.defects import raised
 from ..rules.wording import counted, key_label
 
-Progress = Callable[[str, int, int], None]  # a stage, its tasks that are done, and all of them
+BatchProgress = Callable[[str, int, int], None]  # a stage, its tasks that are done, and all of them
 
 NAMED_FAILURES = 20
 

@@ -66,7 +66,7 @@ def input_file(text: str) -> SourceFile:
     return SourceFile(path, name)
 
 
-def member_path(text: str) -> str:
+def field_name(text: str) -> str:
     try:
         text.encode()
     except UnicodeEncodeError:
@@ -87,7 +87,7 @@ def add_facts(parser: argparse.ArgumentParser) -> None:
     add = partial(group.add_argument, dest="sources", nargs="+", action="extend", default=[])
     add("--facts", metavar="FILE", type=event_file, help="JSON Lines, a table or a stored log; - is standard input")
     add("--source", metavar="INPUT=FILE", type=input_file, help="each row of the file is a fact of that input")
-    add = partial(group.add_argument, metavar="PATH", type=member_path)
+    add = partial(group.add_argument, metavar="PATH", type=field_name)
     add("--type-field", help="--facts are plain records, with their fact type here; a dot reaches into an object")
     add("--key-field", action="append", help="and their key here; repeat it for a key of several fields")
     add("--time-field", help="and their time here")
