@@ -18,11 +18,11 @@ cdef struct Operand:
 
 
 cdef struct Term:
-    TermKind kind
+    TermKind kind  # a junction or a test
     bint wanted  # the outcome with which a test holds
     int operator  # of a comparison
     uint32_t span  # terms from this one to the next that is not a part of it
-    Operand sides[2]
+    Operand sides[2]  # of a test: the left, and the right
 
 
 cdef const Term* keep_condition(Arena arena, spec, dict slots) except NULL:

@@ -20,8 +20,8 @@ cdef struct Route:  # all that hangs on one name; empty and zero at first
 
 
 cdef struct Watch:  # for a field that a `where` tests on one type, until a fact has it
-    uint32_t fact_type
-    const Field* field
+    uint32_t fact_type  # the number of its name
+    const Field* field  # of the clause
     uint64_t missed  # facts so far that did not
     bint seen  # one did
 

@@ -20,8 +20,8 @@ cdef struct Field:
 
 
 cdef struct ClausePlan:
-    Field field
-    int operator
+    Field field  # that it tests
+    int operator  # an Operator, or the sum that is an order
     bint wanted  # the outcome with which it holds
     ValueSet values  # the scalars that AMONG takes; or the one that an order compares with
 
@@ -33,9 +33,9 @@ cdef enum MisfitKind:
 
 
 cdef struct Misfit:  # a value of the wrong type, kept until the fault is worded
-    MisfitKind kind
+    MisfitKind kind  # what could not be done with it
     const Text* name  # of the field or operand that holds it
-    Value value
+    Value value  # the one at fault
     const Text* other_name  # of what it was compared with, or NULL for a literal; or of the reducer
     Value other  # what it was compared with
 

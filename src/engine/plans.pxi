@@ -12,11 +12,11 @@ cdef enum Firing:  # in the order of FIRINGS
 
 
 cdef struct RulePlan:  # a collect rule, for one of the types that it matches
-    const Text* fact_type
+    const Text* fact_type  # that it matches
     Field field  # that it takes
     Field distinct  # whose values it winds once each
     const ClausePlan* clauses  # all must hold
-    size_t clause_count
+    size_t clause_count  # of `clauses`
     bint takes_tested  # `field` is that of the last clause, and need not be found again
     size_t number  # among the rules of the record
     size_t slot  # that it fills, among the knot's
@@ -33,7 +33,7 @@ cdef struct KnotPlan:
     size_t rule_count  # of the collect rules
     size_t route_count  # of both sorts
     const Text** slots  # their names
-    size_t slot_count
+    size_t slot_count  # of `slots`
     size_t met_set_count  # rules with `distinct`
     const Term* condition  # of a deterministic knot
     size_t least_touched  # slots, with fewer of which it is false
@@ -65,18 +65,18 @@ cdef struct Gate:
 
 cdef struct DescriptorPlan:
     const Interest* interests  # one for each knot that wakes it
-    size_t interest_count
+    size_t interest_count  # of `interests`
     const Text* writes  # what an emit descriptor publishes; NULL for an operator bind
     const Text** closes  # the fact types that finish a key, in the one record that lists them
     size_t close_count  # zero in any other
     Value triggered_by  # that member of each publication; the rest are a bind's
     const Text** slots  # the names of its scope
-    size_t slot_count
+    size_t slot_count  # of `slots`
     int activation_slot  # NO_SLOT if it has no `on`
     const int* demand_slots  # in the order of the record
-    size_t demand_count
+    size_t demand_count  # of `demand_slots`
     const Gate* gates  # in the order that they are tried
-    size_t gate_count
+    size_t gate_count  # of `gates`
     int fires  # a Firing
     Value instruction  # for each request
     Value schema  # likewise, or absent

@@ -86,17 +86,17 @@ for _unit, _scale in zip([b"s", b"m", b"u", b"n"], [1, 1000, 1000_000, 1000_000_
 
 
 cdef struct Strip:  # one Arrow array, as its producer laid it out
-    CellType type
+    CellType type  # of its values; for a dictionary, of its integers
     uint32_t width  # the bytes of a value or an offset
     int64_t scale  # decimals of a decimal; units in a day or a second; items in a list of fixed size
     const uint8_t* validity  # NULL if none is null
-    const char* values
+    const char* values  # or the offsets of its text or lists
     const char** letters  # the buffers of its text
     size_t offset  # to add to an index
-    size_t length
+    size_t length  # in values
     Strip* children  # for a dictionary, the values that its integers stand for
-    size_t child_count
-    bint is_dictionary
+    size_t child_count  # of `children`
+    bint is_dictionary  # its values are indexes into its child
     Text label  # as a member: the name in wire spelling, and the colon
 
 

@@ -11,8 +11,8 @@ cdef enum CellReading:  # `Reading` of rules/cells.py
 
 
 cdef struct Column:
-    Strip strip
-    CellReading reading
+    Strip strip  # its cells in this batch
+    CellReading reading  # by their type, or as CSV
     size_t start  # of its cell in the parser's output
     size_t stop  # likewise; zero if the cell is null
 

@@ -2,7 +2,7 @@
 
 cdef struct Marks:  # what a point and a comma are between digits
     char decimal  # as the user gave it, or zero
-    bint semicolons
+    bint semicolons  # they separate the cells, which suggests a decimal comma
 
 
 cdef inline char* put_written(

@@ -18,7 +18,7 @@ cdef enum SetSize:
 
 
 cdef struct Number:
-    bint is_real
+    bint is_real  # it has a point or an exponent
     Integer integer  # unless it is real
     double real  # in either case, the nearest double
 

@@ -20,7 +20,7 @@ cdef const Text* LACKS_MEMBER = word(b"lacks")
 
 cdef struct Filled:  # a cell that is not null
     uint64_t bits  # a number or a boolean; for text or a list, where it ends
-    size_t slot
+    size_t slot  # its row in the column
 
 
 @cython.final
