@@ -31,10 +31,11 @@ if TYPE_CHECKING:
 
 # All in bytes of the log's lines.
 LEAST_BYTES = 256 << 10  # a smaller log is replayed sooner than a checkpoint is written
-EVERY_BYTES = 8 << 20  # between two checkpoints
+EVERY_BYTES = 4 << 20  # between two checkpoints
+BULK_BYTES = 4 << 20  # a call that adds so many ends with one
 ROLL_BYTES = 32 << 20  # that the engine holds before it rolls over; or ROLL_RATIO times its open state
 ROLL_RATIO = 4
-PAUSE_FACTOR = 30  # the engine works for so many times as long as it paused, before it pauses again
+PAUSE_FACTOR = 20  # the engine works for so many times as long as it paused, before it pauses again
 
 
 class _Taken(NamedTuple):
@@ -86,7 +87,7 @@ class Checkpoints:
         """Returns whether the machine can be checkpointed just now."""
         from .key_runs import KeyRun
 
-        engine, began = self._engine, time.monotonic()
+        engine, began = self._engine, time.thread_time()
         self._due_at = position + self._every
         if self._is_off or not (engine.quiescent and engine.can_checkpoint and engine.log.stop):
             return False
@@ -98,7 +99,7 @@ class Checkpoints:
             return False
         self._unfiled[:0] = [KeyRun(entries)] if entries else []
         self._taken, self._is_off, self.tend_at = _Taken(engine.log.stop, state, processors), False, 0
-        self._not_before = time.monotonic() + PAUSE_FACTOR * (time.monotonic() - began)
+        self._not_before = time.monotonic() + PAUSE_FACTOR * (time.thread_time() - began)
         return True
 
     def hurry(self, written: int) -> Thread | None:
@@ -140,6 +141,12 @@ class Checkpoints:
         if (error := self._failure) is not None:
             cause = error.strerror if isinstance(error, OSError) else raised(error)
             raise Defect(f"cannot write the checkpoint of {self._files.log}: {cause}") from error
+
+    def end_bulk_call(self, position: int, size: int) -> None:
+        """The engine has outrun the disk, so it waits; unless a merge could take longer than the call did."""
+        if size >= sum(len(run.data) for run in self._filed):
+            with suppress(NestError):
+                self.write_now(position)
 
     def close(self, position: int, has_full_segments: bool) -> None:
         """Every line must be written."""

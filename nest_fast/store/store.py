@@ -12,6 +12,7 @@ from ..io.files import remove, room_in
 from ..io.writing import PART_BYTES, LineWriter, no_room, spell_out
 from ..rules import defects
 from .batches import note_batches
+from .checkpoints import BULK_BYTES, Checkpoints
 from .files import Files
 from .identity import stamp_identity
 from .sidecar import Sidecar
@@ -19,7 +20,6 @@ from .sinks import FileSink
 
 if TYPE_CHECKING:
     from ..protocol import Core, Engine, Log
-    from .checkpoints import Checkpoints
 
 UNCHECKED_BYTES = 16 << 20  # the most that is written between two looks at the disk's free space
 BEHIND_TUPLES = 4096  # fewer are not worth handing to another thread
@@ -59,7 +59,7 @@ class Store:
         self._sync = sync and self._regular
         self._batches: list[tuple[int, int]] = []
         self._written = tuples
-        self._written_bytes = self._acknowledged_bytes = 0  # positions in the sink
+        self._written_bytes = self._acknowledged_bytes = self._call_began_at = 0  # positions in the sink
         self._astray = True  # the file's position may not be `_written_bytes`
         self._allowance = 0 if self._regular else 1 << 62  # bytes to write before looking at the disk again
         self._behind: LineWriter | None = None
@@ -90,6 +90,7 @@ class Store:
     def __enter__(self) -> None:
         if self.failure:
             raise defects.stopped(self.failure)
+        self._call_began_at = self._written_bytes
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if not isinstance(error, EmissionError):  # a refused call is no part of the run
@@ -98,6 +99,8 @@ class Store:
             return
         self.flush()
         if error is None:
+            if (size := self._written_bytes - self._call_began_at) >= BULK_BYTES and self._regular:
+                self.checkpoints.end_bulk_call(self.position, size)
             self.tend()
         elif self._engine.stopped and not self._said_stopped:
             self._said_stopped = True
