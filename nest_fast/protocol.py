@@ -458,6 +458,12 @@ class Core(Protocol):
     def lines_without_offsets(self, view: LogView) -> bytes:
         """The tuples as lines of emissions."""
 
+    def stand_on(self, excerpt: Log, checkpoint: bytes, table: AnyKeyTable | None, offset: int) -> None:
+        """Let the surveys of an excerpt start from a checkpoint, and not from its own first tuple.
+
+        It must have the tuples that the checkpoint keeps. Groups leave out what was opened by a tuple that it lacks.
+        """
+
     def Programme(self, records: Iterable[Emission]) -> AnyProgramme: ...
     def KeyTable(
         self, secret: int, runs: Iterable[Run], repair: Callable[[], Iterable[Run]] | None = None

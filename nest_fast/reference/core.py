@@ -1,5 +1,6 @@
 """The reference core: the rules in plain Python, with the names of `nest_fast._core`."""
 
+from .checkpoint.state import stand_on as stand_on
 from .checkpoint.table import KeyTable as KeyTable
 from .engine.engine import Engine
 from .engine.plans import Programme

@@ -7,15 +7,17 @@ from __future__ import annotations
 
 import errno
 import os
+from bisect import bisect_left
 from contextlib import suppress
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import Defect, UsageError
 from ..io.files import remove, replacing, sync_folder, write_all
 from ..io.locks import locked
 from ..io.segments import ARCHIVE_MARKER, MARKER, draft_path, open_segment, packed_path, segment_starts
-from .checkpoint import keep_stand_in
-from .excerpts import EARLIER_RECORDS, earlier_records
+from .checkpoint import keep_stand_in, stand_in
+from .excerpts import EARLIER_RECORDS, earlier_records, gathered
 from .identity import stamped_identity
 from .index import common_offsets
 from .packing import keep_time, pack
@@ -91,15 +93,24 @@ def _check_destination(folder: str, marker: bytes) -> None:
 
 
 def _prepare(stored: StoredLog, destination: str, marker: bytes, stop: int) -> None:
-    """Keep the registrations before `stop` for readings. Finding them also checks every line that is to go."""
-    records = [earlier_records(stored).to_jsonl()]
-    records += [page.take(common_offsets(page)).to_jsonl() for page in stored.pages(stored.start, stop)]
+    """Keep for readings the registrations before `stop`, and what began the work that is still open.
+
+    Finding them also checks every line that is to go.
+    """
+    checkpoint = stand_in(stored)
+    opening = sorted(checkpoint.open_offsets(stored.core) if checkpoint else ())
+    records, with_open_work = [], []
+    for page in chain([gathered(stored.core, [earlier_records(stored)])], stored.pages(stored.start, stop)):
+        common, own = common_offsets(page), opening[bisect_left(opening, page.start) : bisect_left(opening, page.stop)]
+        held = {each.offset for each in page}.intersection(own) if page.start < stored.start else own
+        records.append(page.take(common).to_jsonl())
+        with_open_work.append(page.take(sorted({*common, *held})).to_jsonl())
     os.makedirs(destination, exist_ok=True)
     sync_folder(destination)
     for folder, name, content in [
         (destination, ARCHIVE_MARKER, marker),
         (destination, EARLIER_RECORDS, b"".join(records)),
-        (stored.files.log, EARLIER_RECORDS, b"".join(records)),
+        (stored.files.log, EARLIER_RECORDS, b"".join(with_open_work)),
     ]:
         path, draft = os.path.join(folder, name), os.path.join(folder, f".{name}.tmp")
         with replacing(path, like=stored.files.anchor, draft=draft) as descriptor:

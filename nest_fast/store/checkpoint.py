@@ -14,7 +14,7 @@ from ..io.reading import STAMPED
 from ..rules.checkpoints import BadCheckpoint, unsound, value_of
 from ..rules.values import spell
 from .files import CHECKPOINT, KEY_RUNS, STAND_IN
-from .key_runs import RUN_FORMAT, KeyRun, check_run, open_run
+from .key_runs import RUN_FORMAT, KeyRun, check_run, cores_runs, open_run
 from .stored import SEAL_BYTES, StoredLog, sealed_offset
 
 if TYPE_CHECKING:
@@ -37,6 +37,15 @@ class Checkpoint(NamedTuple):
     @property
     def offset(self) -> int:
         return sealed_offset(self.seal)
+
+    def put_under(self, core: Core, excerpt: Log) -> Log:
+        core.stand_on(excerpt, self.state, core.KeyTable(self.secret, cores_runs(self.runs)), self.offset)
+        return excerpt
+
+    def open_offsets(self, core: Core) -> set[int]:
+        """Of the tuples that it keeps, and of those that opened what it holds."""
+        kept = self.put_under(core, self.kept_tuples(core))
+        return {*(each.offset for each in kept), *(entry.since for entry in kept.survey().entries)}
 
     def kept_tuples(self, core: Core) -> Log:
         """The registrations and the open intentions, with which the state begins."""

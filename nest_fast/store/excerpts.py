@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..protocol import Core, Loader, Log, LogView
     from .stored import StoredLog
 
-EARLIER_RECORDS = "records"  # the file with the registrations of the segments that were archived
+EARLIER_RECORDS = "records"  # the file with what readings need of the segments that were archived
 
 
 def pages_with(stored: StoredLog, keys: Collection[str | None], stop: int, *, common: bool = False) -> Iterator[Log]:
@@ -37,7 +37,9 @@ def excerpt_of_key(stored: StoredLog, key: str | None, later: Log | None = None)
         return page.take(sorted({*common, *(each.offset for each in own)})) if common else own
 
     pages = chain(pages_with(stored, [key], later.start, common=True), [later])
-    return gathered(stored.core, chain([earlier_records(stored)], map(needed, pages)), later.torn_tail)
+    return on_stand_in(
+        stored, gathered(stored.core, chain([earlier_records(stored)], map(needed, pages)), later.torn_tail)
+    )
 
 
 def with_earlier_records(stored: StoredLog, later: Log | None = None) -> Log:
@@ -48,7 +50,17 @@ def with_earlier_records(stored: StoredLog, later: Log | None = None) -> Log:
         copy_into(loader, page)
     later = stored.load(stop) if later is None else later
     copy_into(loader, later[:])
-    return loader.log(later.torn_tail)
+    return on_stand_in(stored, loader.log(later.torn_tail))
+
+
+def on_stand_in(stored: StoredLog, excerpt: Log) -> Log:
+    """Let its surveys know what was open, fired or closed before the part of an archived log that is left."""
+    if stored.start and stored.files.segmented:
+        from .checkpoint import stand_in
+
+        if (checkpoint := stand_in(stored)) is not None:
+            checkpoint.put_under(stored.core, excerpt)
+    return excerpt
 
 
 def earlier_records(stored: StoredLog) -> LogView:

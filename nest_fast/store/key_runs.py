@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .files import Files
 
 RUN_FORMAT = b"nest-fast keys 1\n"
-BUCKET_BYTES = 256  # of entries, at most on average
+BUCKET_BYTES = 192  # of entries, at most on average
 DIRECTORY_BYTES = 16  # for each bucket
 SLICE_BUCKETS = 4096  # merged at once
 # A run is merged with newer ones that have a quarter of its bytes between them, so there are few; or if it is small.

@@ -7,6 +7,10 @@ cdef struct Span:  # bytes that may lie in a mapped file, so with no slack after
     const char* end  # after the last
 
 
+cdef inline Span text_span(const Text* text) noexcept nogil:
+    return Span(text.start, text.start + text.size)
+
+
 cdef inline int require(bint holds) except -1 nogil:
     if not holds:
         with gil:

@@ -59,6 +59,7 @@ cdef inline int save_cell(Topology topology, uint32_t key, Cell* cell, Saver sav
         return topology.turn.setbacks.save(key, saver)
     if cell.owner == UNCOLLECTED:
         saver.number(OF_UNCOLLECTED)
+        saver.number(cell.since)
         return saver.number(cell.tally)
     unit = <Unit>topology.unit(cell.owner - ASIDE)
     saver.number(OF_TALLY)
@@ -122,7 +123,7 @@ cdef inline int restore_cell(Topology topology, dict units, uint32_t key, Restor
     if sort >= OF_UNCOLLECTED:
         return restore_tally(topology, key, sort, restorer)
     unit = units.get(restorer.offset())
-    if unit is None or is_replaced(topology, unit):
+    if unit is None or is_replaced(topology, unit) or type(unit) is Knot:  # an observer has no strategies
         restorer.span.at = restorer.span.end
     elif sort == OF_UNIT:
         unit.restore_cell(turn, key, restorer)
@@ -141,7 +142,6 @@ cdef inline bint is_replaced(Topology topology, Unit unit) noexcept:
 
 cdef int restore_tally(Topology topology, uint32_t key, int sort, Restorer restorer) except -1:
     cdef uint32_t owner = UNCOLLECTED
-    cdef size_t since = 0
     cdef Value unit_id, reason
     cdef Route* route
     if sort == OF_TALLY:
@@ -153,8 +153,7 @@ cdef int restore_tally(Topology topology, uint32_t key, int sort, Restorer resto
         else:
             require(state >= KEY_FAILED)
             owner = ASIDE | topology.remark_number(state, decode(&unit_id), decode(&reason))
-        since = restorer.offset()
-    cdef Cell* cell = topology.turn.cells.open_again(key, owner, sizeof(Cell), since)
+    cdef Cell* cell = topology.turn.cells.open_again(key, owner, sizeof(Cell), restorer.offset())
     cell.tally = restorer.number(UINT32_MAX)
     return require(cell.tally > 0)
 

@@ -48,7 +48,10 @@ cdef class RestingKeys:
                 raise self.failure
         if key < self.topology.turn.cells.count and self.topology.turn.cells.of_key(key).count:
             return 0  # it was open
-        if self.table.find(Span(text.start, text.start + text.size), &state):
+        if key + 2 * PREFETCH_ROWS < self.topology.turn.tape.keys.count:
+            self.table.expect(text_span(self.topology.turn.tape.keys.text(key + 2 * PREFETCH_ROWS)), False)
+            self.table.expect(text_span(self.topology.turn.tape.keys.text(key + PREFETCH_ROWS)), True)
+        if self.table.find(text_span(text), &state):
             self.restore(key, state)
         return 0
 
@@ -75,7 +78,7 @@ cdef class RestingKeys:
         cdef Span state
         if self.table is not None and spell_key(buffer, key):
             text = hashed(buffer.start, buffer.size)
-            if tape.keys.find(text) == NO_SYMBOL and self.table.find(Span(text.start, text.start + text.size), &state):
+            if tape.keys.find(text) == NO_SYMBOL and self.table.find(text_span(&text), &state):
                 tape.keys.intern(text, tape.values)
         return self.catch_up()
 
@@ -102,6 +105,9 @@ cdef class RestingKeys:
                 self.restorer.span = entry.whole
                 self.restorer.key(self.topology.turn.tape)
         return self.catch_up()
+
+    cdef object with_those_away(self, survey):
+        return checkpoints.with_totals(survey, [self.away[total] for total in range(<int>HOLDERS)])
 
     cdef int save(self, Intentions intentions, Saver opened, Saver rested) except -1:
         """Save the totals and every open key; and apart from them each key that the table does not have as it is."""
@@ -208,9 +214,5 @@ cdef inline bint find_share(Topology topology, uint32_t key, vector[Cell*]* cell
 cdef RestingKeys new_resting_keys(Topology topology):
     cdef RestingKeys resting = RestingKeys.__new__(RestingKeys)
     resting.topology, resting.length = topology, topology.turn.tape.base
+    topology.resting = resting
     return resting
-
-
-cdef object with_resting(survey, RestingKeys resting):
-    """A survey of all the keys in memory, with those that are away."""
-    return checkpoints.with_totals(survey, [resting.away[total] for total in range(<int>HOLDERS)])

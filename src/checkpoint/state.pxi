@@ -25,8 +25,8 @@ cdef tuple save_state(Topology topology, Census census, RestingKeys resting):
     return saver.saved(), rested.saved()
 
 
-cdef RestingKeys restore_state(Topology topology, Census census, bytes state, KeyTable table):
-    """Into a topology with no unit, whose tape starts where the checkpoint was taken."""
+cdef RestingKeys restore_state(Topology topology, Census census, bytes state, KeyTable table, size_t length):
+    """Into a topology with no unit, which is to go on from the offset `length`."""
     cdef Turn turn = topology.turn
     cdef RestingKeys resting = new_resting_keys(topology)
     cdef Restorer restorer = Restorer()
@@ -34,9 +34,9 @@ cdef RestingKeys restore_state(Topology topology, Census census, bytes state, Ke
     cdef size_t at
     cdef Unit unit
     restorer.span = Span(state, <const char*>state + len(state))
-    restorer.arena, restorer.length = turn.arena, turn.tape.base
+    restorer.arena, restorer.length = turn.arena, length
     resting.restorer = restorer
-    require(<size_t>restorer.number() == turn.tape.base)
+    require(<size_t>restorer.number() == length)
     read_blob(&restorer.span, &lines)
     keep_tuples(turn.tape, lines.at[:lines.end - lines.at])
     register_again(topology, {restorer.offset() for _ in range(restorer.number())})
@@ -53,8 +53,21 @@ cdef RestingKeys restore_state(Topology topology, Census census, bytes state, Ke
     resting.restore_open()
     require(restorer.span.at == restorer.span.end)
     resting.table = table if table is not None and not table.runs.empty() else None
-    turn.tape.key_count, turn.tape.name_count = turn.tape.keys.count, turn.tape.names.count
     return resting
+
+
+def stand_on(Log excerpt not None, bytes checkpoint not None, KeyTable table, size_t offset):
+    """Let the surveys of an excerpt start from a checkpoint, and not from its own first tuple."""
+    if excerpt.tape.has_gaps:
+        excerpt.tape.stand_in = checkpoint, table, offset
+
+
+cdef Py_ssize_t restore_observer(Observer observer) except -1:
+    """Returns the offset where it is to start."""
+    state, table, offset = observer.turn.tape.stand_in
+    restore_state(observer, observer.census, state, table, offset).catch_up()
+    observer.census.length = offset
+    return offset
 
 
 cdef int register_again(Topology topology, set failed) except -1:
@@ -80,6 +93,11 @@ cdef int keep_tuples(Tape tape, bytes lines) except -1:
     cdef Tape theirs = (<Log>loader.log()).tape
     cdef const Row* row
     cdef size_t offset
+    if tape.has_gaps:  # it is to have them already
+        require(all([tape.holds(offset) for offset in theirs.offsets]))
+        if tape.kept_offsets.empty():
+            tape.kept_offsets = theirs.offsets
+        return 0
     tape.borrowed |= {theirs.values, *theirs.borrowed}
     for offset in theirs.offsets:
         row = theirs.row(offset)

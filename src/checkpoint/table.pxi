@@ -123,6 +123,21 @@ cdef class KeyTable:
             raise
         return 0
 
+    cdef inline void expect(self, Span key, bint is_near) noexcept nogil:
+        """Ask for the memory of a key that is on its way: first its places in the directories, and then its buckets."""
+        cdef uint64_t place = lasting_hash(key, self.secret) >> 32
+        cdef const char* bucket
+        cdef size_t directory
+        cdef Run run
+        for run in self.runs:
+            directory = sizeof(Bucket) << max(run.bits, 0)
+            bucket = run.whole.at + bucket_number(place, run.bits) * sizeof(Bucket)
+            if is_near and directory <= <size_t>(run.whole.end - run.whole.at):
+                bucket = <const char*>(<size_t>run.whole.at + directory + load8(bucket) - 1)
+                prefetch(bucket - 64)
+                prefetch(bucket - 128)
+            prefetch(bucket)
+
     cdef int find(self, Span key, Span* state) except -1 nogil:
         """Returns whether the key has one."""
         cdef uint64_t place = lasting_hash(key, self.secret) >> 32

@@ -64,7 +64,7 @@ cdef class Census:
         cdef int64_t _index
         cdef Value spelled
         cdef uint32_t name
-        start.first = restorer.number(self.tape.base)
+        start.first = restorer.number(restorer.length)
         for _index in range(restorer.number()):
             spelled = restorer.scanned()
             require(is_string(&spelled))

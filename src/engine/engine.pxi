@@ -39,7 +39,8 @@ cdef class Engine(Cursor):
             self.topology.routes.reach(self.turn.name(keep_text(self.tape.values, fact_type))).claimed = True
             self.has_claims = True
         if checkpoint is not None:
-            self.resting = restore_state(self.topology, self.census, checkpoint, table)
+            self.resting = restore_state(self.topology, self.census, checkpoint, table, self.tape.base)
+            self.tape.key_count, self.tape.name_count = self.tape.keys.count, self.tape.names.count
         if history is not None:
             self.replay()
             self.leave()
@@ -189,14 +190,11 @@ cdef class Engine(Cursor):
             raise defects.already_running()
         self.busy = True
         try:
-            if self.resting is None:
-                return survey_of(self.topology, key, limit)
-            if key is not ...:
+            if self.resting is not None and key is not ...:
                 self.resting.recall(key)
-                return survey_of(self.topology, key, limit)
-            if limit != 0:
+            elif self.resting is not None and limit != 0:
                 self.resting.recall_listed()
-            return with_resting(survey_of(self.topology, key, limit), self.resting)
+            return survey_of(self.topology, key, limit)
         finally:
             self.busy = False
 

@@ -149,6 +149,8 @@ cdef Observer replayed(Tape tape):
     cdef size_t index, key, start = 0
     cdef Observer observer = new_observer(tape)
     observer.census = new_census(tape, observer.turn.arena)
+    if tape.stand_in is not None:
+        start = tape.place_of(restore_observer(observer))
     while start < whole.count:
         with nogil:
             for index in range(start, min(start + LONG_ROWS, whole.count)):

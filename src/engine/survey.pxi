@@ -65,7 +65,8 @@ cdef object survey_of(Topology topology, key, limit):
     totals = counts[<int>WAITING], counts[<int>STALLED], counts[<int>OPEN_RENDEZVOUS], counts[<int>ABSORBED]
     deadlines = pending, overdue, time_or_none(soonest)
     closing = closed_keys, counts[<int>LATE], counts[<int>LATE_ANSWER]
-    return new_named(Survey, (*totals, dormant, uncollected, entries, failed_keys, *deadlines, *closing))
+    survey = new_named(Survey, (*totals, dormant, uncollected, entries, failed_keys, *deadlines, *closing))
+    return survey if topology.resting is None or key is not ... else topology.resting.with_those_away(survey)
 
 
 cdef list in_order(list entries):

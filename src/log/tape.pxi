@@ -150,6 +150,7 @@ cdef class Tape:
     cdef vector[size_t] offsets  # of an excerpt's rows, which lie one after another
     cdef vector[size_t] kept_offsets  # before `base`: registrations and open intentions, from a checkpoint
     cdef vector[Row] kept_rows
+    cdef tuple stand_in  # of an excerpt: the checkpoint, its table and its offset, where observers start; or None
 
     cdef inline size_t published(self) noexcept nogil:
         return load_acquire(&self.length)

@@ -81,3 +81,39 @@ def test_what_is_refused(nest, core, tmp_path):
     shutil.copy(old / names(old)[0], old / names(theirs)[0])
     with pytest.raises(UsageError, match="other tuples"):
         archive(core, theirs, old, 60)
+
+
+def test_readings_see_the_work_that_was_opened_in_the_archive(nest, tmp_path):
+    """Also after a second round; and neither a key that the cut divides nor a late fact passes for open work."""
+    pair = {"id": "pair", "strategy": "deterministic", "condition": "a != null && b != null"}
+    pair["wind"] = {"collect": [{"as": each, "match": each, "reduce": "latest"} for each in "ab"]}
+    ship = {
+        "id": "ship",
+        "on": "pair",
+        "action": "operator",
+        "service": {"instruction": "do", "emit": {"writes": "out"}},
+    }
+    inputs = [{"id": each, "writes": each} for each in "ab"]
+    document = {"pipeline": "p", "inputs": inputs, "knots": [pair], "descriptors": [ship], "closes": ["out"]}
+    asks = Custom()
+    folder, whole = tmp_path / "log", nest.Machine(nest.load_pipeline(document), controllers=[asks])
+    with nest.Machine(whole.pipeline, store=folder, segment_bytes=700, controllers=[asks]) as machine:
+        for round_ in "xy":
+            keys = [f"{round_}{number}" for number in range(6)]
+            facts = [nest.fact("a", {}, key) for key in (f"waits {round_}", *keys)]
+            facts += [nest.fact("b", {}, key) for key in keys]
+            for each in (whole, machine):
+                each.feed(facts)
+            assert machine.archive(tmp_path / "old").segments
+            if round_ == "x":
+                for each in (whole, machine):
+                    each.run([nest.fact("a", {}, "unanswered"), nest.fact("b", {}, "unanswered")])
+                    each.engine.next_claim()
+        for each in (whole, machine):
+            each.feed([nest.fact("a", {}, "x0"), nest.fact("b", {}, "waits y")])
+    for key in (..., "waits x", "x0", "unanswered"):
+        ours, theirs = nest.summarize(folder, key=key), nest.summarize(whole.log, key=key)
+        assert ours.start > whole.unanswered[0].offset
+        assert ours._replace(start=0, tuples=theirs.tuples) == theirs
+    assert [(each.state, each.key) for each in nest.summarize(folder).open] == [("waiting", "waits x"), ("late", "x0")]
+    assert nest.digest(folder).summary == nest.summarize(folder)

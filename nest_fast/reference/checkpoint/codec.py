@@ -50,7 +50,7 @@ class Saver:
 class Restorer:
     def __init__(self, saved: bytes, length: int = 0) -> None:
         """`length` is that of the log; every offset is less."""
-        self._saved, self._at, self._length = saved, 0, length
+        self._saved, self._at, self.length = saved, 0, length
 
     @property
     def has_more(self) -> bool:
@@ -71,7 +71,7 @@ class Restorer:
         return bool(self.number(may_be_set))
 
     def offset(self) -> int:
-        return self.number(self._length - 1)
+        return self.number(self.length - 1)
 
     def time(self, latest: int) -> int | None:
         number = self.number(latest - MIN_TIME + 1)
@@ -97,7 +97,7 @@ class Restorer:
 
     def inner(self) -> Restorer:
         """Of the next blob."""
-        return Restorer(self.blob(), self._length)
+        return Restorer(self.blob(), self.length)
 
 
 def key_in(spelling: bytes) -> str | None:

@@ -11,7 +11,7 @@ from ...rules.values import plain_value
 from ..engine.binds import Rendezvous
 from ..engine.cells import KEY_TIME, Cell, Key, Owner
 from ..engine.deadlines import KeyTime
-from ..engine.knots import PythonKnot
+from ..engine.knots import Knot, PythonKnot
 from ..engine.setbacks import SETBACKS, list_setbacks, restore_setbacks, save_setbacks
 from ..engine.topology import Topology
 from ..engine.unit import Unit
@@ -73,6 +73,7 @@ def save_cell(owner: Owner, cell: Any, saver: Saver) -> None:
         save_setbacks(cell, saver)
     elif owner == UNCOLLECTED:
         saver.number(CellSort.OF_UNCOLLECTED)
+        saver.number(cell.since)
         saver.number(cell.tally)
     else:
         state, unit_id, *reason = owner
@@ -111,6 +112,8 @@ def restore_cell(topology: Topology, units: dict[int, Unit], key: Key, restorer:
     unit = units.get(restorer.offset())
     if unit is None or unit not in all_definitions(topology):  # it has been registered again since
         return None
+    if type(unit) is Knot:  # an observer has no strategies
+        return None
     if sort == CellSort.OF_UNIT:
         cell = unit.restore_cell(restorer)
         cell.unit, has_fired = unit, isinstance(cell, Rendezvous) and (cell.fired or cell.repeating)
@@ -122,11 +125,11 @@ def restore_cell(topology: Topology, units: dict[int, Unit], key: Key, restorer:
 
 def restore_tally(topology: Topology, sort: int, restorer: Restorer) -> tuple[Owner, Cell]:
     owner: Owner = UNCOLLECTED
-    cell = Cell(0)
     if sort == CellSort.OF_TALLY:
         state, unit_id, reason = TALLIES.get(restorer.number(), ""), restorer.string(), restorer.string()
         require(unit_id in topology.descriptors if state == "absorbed" else state)
-        owner, cell.since = (state, unit_id) if state == "absorbed" else (state, unit_id, reason), restorer.offset()
+        owner = (state, unit_id) if state == "absorbed" else (state, unit_id, reason)
+    cell = Cell(restorer.offset())
     cell.tally = restorer.number((1 << 32) - 1)
     require(cell.tally)
     return owner, cell

@@ -26,6 +26,7 @@ class RestingKeys:
         self.units: dict[int, Unit] = {}  # by the offsets of their registrations
         self.length = topology.tape.base  # of the log at the last checkpoint
         self._topology = topology
+        topology.with_those_away = self.with_those_away
         self._recalled: set[Key] = set()  # whatever the table has of these is in memory
         self._failure: BaseException | None = None  # that left a key half restored
         self._open_keys: list[Key] = []  # at the last checkpoint
@@ -40,7 +41,7 @@ class RestingKeys:
         if self.table is None or key in self._recalled or not (state := self.table._find(spelled(key))):
             return
         try:
-            restore_key(self._topology, self.units, key, Restorer(state, self._topology.tape.base))
+            restore_key(self._topology, self.units, key, Restorer(state, max(self._topology.tape.length, self.length)))
             require(self._may_rest(key))
         except BaseException as error:
             self._failure = error

@@ -14,11 +14,12 @@ from ..engine.guard import seed_cause
 from ..engine.topology import Topology
 from ..engine.world import WorldClew
 from ..ingest.loader import Loader
-from ..log.log import LogView
+from ..log.log import Log, LogView
 from ..log.tape import Tape
 from .codec import Restorer, Saver, require
 from .keys import all_definitions
 from .resting import RestingKeys
+from .table import KeyTable
 
 
 def save_state(topology: Topology, census: Census, resting: RestingKeys) -> tuple[bytes, bytes]:
@@ -38,11 +39,12 @@ def save_state(topology: Topology, census: Census, resting: RestingKeys) -> tupl
     return bytes(saver.saved), bytes(rested.saved)
 
 
-def restore_state(topology: Topology, census: Census, resting: RestingKeys, state: bytes) -> None:
-    """Into a topology with no unit, whose tape starts where the checkpoint was taken."""
-    tape, turn, restorer = topology.tape, topology.turn, Restorer(state, topology.tape.base)
-    require(restorer.number() == tape.base)
-    _keep_tuples(tape, restorer.blob())
+def restore_state(topology: Topology, census: Census, resting: RestingKeys, state: bytes, length: int) -> None:
+    """Into a topology with no unit, which is to go on from the offset `length`."""
+    tape, turn, restorer = topology.tape, topology.turn, Restorer(state, length)
+    require(restorer.number() == length)
+    resting.length = length
+    _keep_tuples(tape, restorer.blob(), length)
     topology.void = [restorer.offset() for _ in range(restorer.number())]
     for offset, row in tape.kept.items():
         turn.focus(offset, row, seed_cause())
@@ -60,6 +62,22 @@ def restore_state(topology: Topology, census: Census, resting: RestingKeys, stat
         topology.deadlines.latest = latest
     resting.restore_open(restorer)
     require(not restorer.has_more)
+
+
+def stand_on(excerpt: Log, checkpoint: bytes, table: KeyTable | None, offset: int) -> None:
+    """Let the surveys of an excerpt start from a checkpoint, and not from its own first tuple."""
+
+    def restore(observer: Topology) -> int:
+        assert observer.census is not None
+        resting = RestingKeys(observer)
+        restore_state(observer, observer.census, resting, checkpoint, offset)
+        resting.table, observer.census.length = table, offset
+        for _, row in observer.tape.items():
+            resting.meet(row.key)
+        return offset
+
+    if excerpt._tape.has_gaps:
+        excerpt._tape.stand_in = restore
 
 
 def tape_after(topology: Topology, census: Census) -> Tape:
@@ -81,7 +99,7 @@ def _still_needed(topology: Topology, census: Census) -> list[int]:
     return sorted([*topology.registrations, *census.intentions.offsets()])
 
 
-def _keep_tuples(tape: Tape, lines: bytes) -> None:
+def _keep_tuples(tape: Tape, lines: bytes, length: int) -> None:
     """Those from before the tape's start that are still needed."""
     loader = Loader(LineFormat(stamped=True), gaps=True)
     parser = loader.parser()
@@ -89,4 +107,4 @@ def _keep_tuples(tape: Tape, lines: bytes) -> None:
     require(not parser.commit().faults)
     tape.kept = dict(loader.log()._tape.items())
     for offset, row in tape.kept.items():
-        require(offset < tape.base and (row.fact_type in INTENTIONS or row.kind in REGISTRATIONS))
+        require(offset < length and (row.fact_type in INTENTIONS or row.kind in REGISTRATIONS))

@@ -54,7 +54,7 @@ class Census:
 
     def restore(self, restorer: Restorer) -> None:
         start = Census(self._tape)
-        start._first = restorer.number(self._tape.base)
+        start._first = restorer.number(restorer.length)
         for _ in range(restorer.number()):
             start._types[restorer.string()] += restorer.offset() + 1
         start._has_more_keys = not restorer.flag()

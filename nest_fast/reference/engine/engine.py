@@ -100,7 +100,7 @@ class Engine(Cursor):
         self._stopped: BaseException | None = None
         self._is_saving = False  # if an error leaves it so, what the table lacks is no longer known
         if checkpoint is not None:
-            restore_state(self._topology, self._census, self._resting, checkpoint)
+            restore_state(self._topology, self._census, self._resting, checkpoint, self._tape.base)
             self._resting.table = table
         if history is not None:
             self._replay()
@@ -219,10 +219,9 @@ class Engine(Cursor):
     def survey(self, *, key: str | EllipsisType | None = ..., limit: int | None = None) -> Survey:
         if not isinstance(key, EllipsisType):
             self._resting.recall(checked_key(key))
-            return survey_of(self._topology, key, limit)
-        if limit != 0:
+        elif limit != 0:
             self._resting.recall_listed()
-        return self._resting.with_those_away(survey_of(self._topology, key, limit))
+        return survey_of(self._topology, key, limit)
 
     @_alone
     def state_of(self, key: str | None) -> KeyState:

@@ -24,7 +24,8 @@ def groups_of(observer: Observer, key: Key | EllipsisType, holdings: bool) -> li
         if key in (..., each) and (cell := observer.turn.cells.find(each, ("uncollected", "")))
     ]
     for entry in survey_of(observer, key, None).entries + sorted(uncollected, key=lambda entry: entry.since):
-        found.setdefault((entry.state, entry.unit, entry.lacks, entry.reason), []).append(entry)
+        if observer.tape.holds(entry.since):  # else it has been archived
+            found.setdefault((entry.state, entry.unit, entry.lacks, entry.reason), []).append(entry)
     groups = [
         OpenGroup(
             *cause,

@@ -119,8 +119,10 @@ class Observer(Topology):
 def replayed(tape: Tape) -> Observer:
     rows, observer = tape.items(), Observer(tape)
     observer.census = Census(tape)
+    start = tape.stand_in(observer) if tape.stand_in else 0
     for offset, row in rows:
-        observer.observe(offset, row)
+        if offset >= start:
+            observer.observe(offset, row)
     observer.finish_closing()
     observer.await_owed()
     return observer

@@ -29,7 +29,7 @@ def survey_of(topology: Topology, key: Key | EllipsisType, limit: int | None) ->
     found.pop(SETBACKS[0], None)
     deadlines = [clew.deadline for clew in topology.turn.cells.expiring(key)]
     binds = [each for each in topology.descriptors.values() if isinstance(each, OperatorBind) and key is ...]
-    return Survey(
+    survey = Survey(
         waiting=counts["waiting"],
         stalled=counts["stalled"],
         open_rendezvous=counts["open_rendezvous"],
@@ -45,6 +45,7 @@ def survey_of(topology: Topology, key: Key | EllipsisType, limit: int | None) ->
         late=counts["late"],
         late_answers=counts["late_answer"],
     )
+    return topology.with_those_away(survey) if key is ... else survey
 
 
 def in_order(entries: list[OpenState]) -> list[OpenState]:

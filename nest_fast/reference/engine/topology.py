@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
+from ...core_types import Survey
 from ...rules import defects
 from ...rules.envelope import FACT, KNOT_DEFINED, REGISTRATIONS
 from ...rules.failures import RETRY
@@ -49,6 +50,7 @@ class Topology:
         self._subscribers: list[Descriptor] = []  # the same, in order of the latest (ruling 12)
         self.registrations: list[int] = []  # the offsets of all
         self.void: list[int] = []  # and of those among them that failed
+        self.with_those_away: Callable[[Survey], Survey] = lambda survey: survey  # the keys at rest on disk
         self.routes = Routes()
         self.deadlines = Deadlines(turn)
         self.census: Census | None = None  # which knows the request of a failure; without it, none is kept

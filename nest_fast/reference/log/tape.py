@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...rules.envelope import FACT
@@ -62,6 +62,7 @@ class Tape:
         self._offsets: list[int] = []  # of an excerpt's rows
         self._rows: list[Row] = []
         self.kept: dict[int, Row] = {}  # before `base`: registrations and open intentions, from a checkpoint
+        self.stand_in: Callable[[Any], int] | None = None  # of an excerpt: restores an observer, and says from where
 
     @property
     def offsets(self) -> Sequence[int]:
