@@ -39,7 +39,7 @@ def unrestored(knot_id: str, error: Exception) -> BadCheckpoint:
 
 
 def with_totals(survey: Survey, totals: Iterable[int]) -> Survey:
-    more: dict[str, Any] = {name: getattr(survey, name) + total for name, total in zip(SURVEYED, totals, strict=True)}
+    more: dict[str, Any] = {name: getattr(survey, name) + total for name, total in zip(SURVEYED, totals, strict=False)}
     return survey._replace(**more)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import time
 import warnings
+import weakref
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -60,6 +61,7 @@ class Checkpoints:
         self._writing: _Writing | None = None
         self._failure: BaseException | None = None  # of the last attempt
         self._due_at, self._not_before = 0, 0.0
+        self._state_bytes = len(found.state) if found else 0  # of the last that was taken
         self._is_off = not assembly.can_save
 
     def begin(self, engine: Engine, files: Files, identity: str, start: int, segment_bytes: int | None) -> None:
@@ -71,7 +73,8 @@ class Checkpoints:
 
     def table(self) -> KeyTable:
         """Of all that was at rest at the last checkpoint."""
-        return self._assembly.core.KeyTable(self._secret, self._runs(), self._repair)
+        own = weakref.proxy(self)  # or an engine that is dropped would wait for the garbage collector
+        return self._assembly.core.KeyTable(self._secret, self._runs(), lambda: own._repair())
 
     def tend(self, position: int, written: int) -> None:
         """Take one if it is due, and start writing one whose lines are among the first `written`."""
@@ -98,6 +101,7 @@ class Checkpoints:
             warnings.warn(f"{self._files.log} gets no more checkpoints: {raised(error)}", RuntimeWarning, stacklevel=1)
             return False
         self._unfiled[:0] = [KeyRun(entries)] if entries else []
+        self._state_bytes = len(state)
         self._taken, self._is_off, self.tend_at = _Taken(engine.log.stop, state, processors), False, 0
         self._not_before = time.monotonic() + PAUSE_FACTOR * (time.thread_time() - began)
         return True
@@ -134,19 +138,21 @@ class Checkpoints:
         self.wait()
         if not self.take(position):
             raise not_saved()
-        for _ in range(2):  # the first attempt may find the table damaged
-            if (taken := self._taken) is not None:
-                self._next_writing(taken).run()
-                self._collect()
+        self._write_taken()
         if (error := self._failure) is not None:
             cause = error.strerror if isinstance(error, OSError) else raised(error)
             raise Defect(f"cannot write the checkpoint of {self._files.log}: {cause}") from error
 
     def end_bulk_call(self, position: int, size: int) -> None:
-        """The engine has outrun the disk, so it waits; unless a merge could take longer than the call did."""
-        if size >= sum(len(run.data) for run in self._filed):
-            with suppress(NestError):
-                self.write_now(position)
+        """A call has added so many bytes, and outrun the thread. It waits for no writing that is larger than itself."""
+        from .key_runs import to_merge
+
+        is_merging = self._writing is not None and self._writing.is_running and to_merge(self._all_runs())[1] > size
+        if is_merging or ROLL_RATIO * self._state_bytes > size:
+            return
+        self.wait()
+        if self.take(position) and to_merge(self._all_runs())[1] <= size:
+            self._write_taken()
 
     def close(self, position: int, has_full_segments: bool) -> None:
         """Every line must be written."""
@@ -165,6 +171,12 @@ class Checkpoints:
         self.abandon()
         if self._writing is not None:
             self._collect()
+
+    def _write_taken(self) -> None:
+        for _ in range(2):  # the first attempt may find the table damaged
+            if (taken := self._taken) is not None:
+                self._next_writing(taken).run()
+                self._collect()
 
     def _next_writing(self, taken: _Taken) -> _Writing:
         from .checkpoint import Checkpoint

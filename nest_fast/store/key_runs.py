@@ -63,14 +63,20 @@ def indexed(core: Core, secret: int, run: KeyRun) -> KeyRun:
     return KeyRun(directory + body, bits, salt)
 
 
+def to_merge(runs: Sequence[KeyRun]) -> tuple[int, int]:
+    """How many of the newest are to become one file, and their bytes."""
+    count = max((at + 1 for at, run in enumerate(runs) if run.name not in KEY_RUNS), default=0)
+    size = sum(len(run.data) for run in runs[:count])
+    while 0 < count < len(runs) and len(runs[count].data) <= max(MERGE_RATIO * size, SMALL_BYTES):
+        size, count = size + len(runs[count].data), count + 1
+    return count, size
+
+
 def file_runs(core: Core, files: Files, secret: int, runs: Sequence[KeyRun]) -> list[KeyRun]:
     """The same table with every run in a file of the checkpoint's own. No file of `runs` is touched."""
-    count = max((at + 1 for at, run in enumerate(runs) if run.name not in KEY_RUNS), default=0)
+    count, size = to_merge(runs)
     if not count:
         return list(runs)
-    size = sum(len(run.data) for run in runs[:count])
-    while count < len(runs) and len(runs[count].data) <= max(MERGE_RATIO * size, SMALL_BYTES):
-        size, count = size + len(runs[count].data), count + 1
     if room_in(files.folder) < 2 * size:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     merged, older = [indexed(core, secret, run) for run in runs[:count]], runs[count:]

@@ -30,7 +30,6 @@ cdef class RestingKeys:
     cdef vector[uint32_t] open_keys  # then
     cdef vector[KeyShare] shares  # by key, likewise
     cdef uint64_t filed[TOTALS]  # of all keys that were then at rest
-    cdef uint64_t away[TOTALS]  # of those that are not in memory
 
     cdef inline int catch_up(self) except -1 nogil:
         """Recall each key that the tape has met. No staging may be under way, since that can be taken back."""
@@ -68,7 +67,7 @@ cdef class RestingKeys:
             self.failure = error
             raise
         for total in range(TOTALS):
-            self.away[total] -= min(self.away[total], <uint64_t>share.of[total])
+            self.topology.away[total] -= min(self.topology.away[total], <uint64_t>share.of[total])
         return 0
 
     cdef int recall(self, key) except -1:
@@ -84,11 +83,12 @@ cdef class RestingKeys:
 
     cdef int recall_listed(self) except -1:
         """For a list of every entry of a survey."""
-        return self.recall_all(True) if any([self.away[total] for total in range(<int>CLOSED_KEYS)]) else 0
+        is_any_away = any([self.topology.away[total] for total in range(<int>CLOSED_KEYS)])
+        return self.recall_all(True) if is_any_away else 0
 
     cdef int recall_holders(self) except -1:
         """For a count of what each definition holds."""
-        return self.recall_all(False) if self.away[<int>HOLDERS] else 0
+        return self.recall_all(False) if self.topology.away[<int>HOLDERS] else 0
 
     cdef int recall_all(self, bint closed_too) except -1:
         cdef Span rest, state
@@ -105,9 +105,6 @@ cdef class RestingKeys:
                 self.restorer.span = entry.whole
                 self.restorer.key(self.topology.turn.tape)
         return self.catch_up()
-
-    cdef object with_those_away(self, survey):
-        return checkpoints.with_totals(survey, [self.away[total] for total in range(<int>HOLDERS)])
 
     cdef int save(self, Intentions intentions, Saver opened, Saver rested) except -1:
         """Save the totals and every open key; and apart from them each key that the table does not have as it is."""
@@ -154,7 +151,7 @@ cdef class RestingKeys:
             restorer.leave_blob(rest)
         restorer.number()
         for total in range(TOTALS):
-            self.filed[total] = self.away[total] = restorer.number()
+            self.filed[total] = self.topology.away[total] = restorer.number()
         return 0
 
     cdef inline int file(self, uint32_t key, vector[Cell*]* cells, KeyShare* share, Saver rested) except -1:
@@ -214,5 +211,5 @@ cdef inline bint find_share(Topology topology, uint32_t key, vector[Cell*]* cell
 cdef RestingKeys new_resting_keys(Topology topology):
     cdef RestingKeys resting = RestingKeys.__new__(RestingKeys)
     resting.topology, resting.length = topology, topology.turn.tape.base
-    topology.resting = resting
+    topology.away.resize(TOTALS)
     return resting

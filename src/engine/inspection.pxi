@@ -33,7 +33,7 @@ cdef inline bint find_cause(Observer observer, Cell* cell, vector[const Text*]* 
     cdef size_t at
     if state == AT_REST and cell.owner != UNCOLLECTED:
         return False
-    if observer.resting is not None and not observer.turn.tape.holds(cell.since):  # it has been archived
+    if not observer.away.empty() and not observer.turn.tape.holds(cell.since):  # it has been archived
         return False
     cause.clear()
     cause.push_back(<const Text*>(<size_t>cell.owner << 8 | state))

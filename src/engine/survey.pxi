@@ -66,7 +66,7 @@ cdef object survey_of(Topology topology, key, limit):
     deadlines = pending, overdue, time_or_none(soonest)
     closing = closed_keys, counts[<int>LATE], counts[<int>LATE_ANSWER]
     survey = new_named(Survey, (*totals, dormant, uncollected, entries, failed_keys, *deadlines, *closing))
-    return survey if topology.resting is None or key is not ... else topology.resting.with_those_away(survey)
+    return survey if topology.away.empty() or key is not ... else checkpoints.with_totals(survey, topology.away)
 
 
 cdef list in_order(list entries):

@@ -14,7 +14,7 @@ cdef class Topology:
     cdef list units  # by number, in order of first registration
     cdef vector[size_t] registrations  # the offsets of all
     cdef vector[size_t] void_registrations  # and of those among them that failed
-    cdef RestingKeys resting  # None before any checkpoint
+    cdef vector[uint64_t] away  # each Total, of the keys that are not in memory; empty before any checkpoint
     cdef Programme programme  # the plans of the first records, or None
     cdef object integrator
     cdef bint calls_python

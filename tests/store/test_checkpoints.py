@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import nest_fast
 from nest_fast.rules.envelope import fact
 from nest_fast.store import checkpoints
 from nest_fast.store.stored import StoredLog
@@ -330,3 +331,26 @@ def test_a_log_of_the_first_release_gains_a_checkpoint(nest, tmp_path, eagerly, 
     loaded.clear()
     with nest.Machine.resume(log) as second:
         assert ((second.engine.survey(), second.unanswered, second.engine.declarations()), loaded) == (expected, [])
+
+
+def test_a_kill_just_after_a_bulk_call_leaves_nothing_to_replay(nest, log, loaded, monkeypatch):
+    monkeypatch.setattr("nest_fast.store.store.BULK_BYTES", 10_000)
+    machine = nest.Machine(jobs(nest), store=log, controllers=host(nest), sync=False)
+    machine.feed(map(job, range(50)))
+    del machine
+    assert (worked(nest, log, [7, 50]), loaded) == ([50], [])
+
+
+def test_neither_a_roll_nor_a_close_leaves_memory_to_the_garbage_collector(log, eagerly):
+    def topologies():
+        return sum(type(each).__name__ == "Topology" for each in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = topologies()
+        worked(nest_fast, log, range(5))
+        worked(nest_fast, log, range(10))
+        assert topologies() == before
+    finally:
+        gc.enable()
