@@ -105,11 +105,11 @@ class Store:
         elif self._engine.stopped and not self._said_stopped:
             self._said_stopped = True
             with suppress(OSError):  # the defect on its way to the caller matters more
-                self._describe("defect", _in_words(self._engine.stopped))
+                self._describe("defect", defects.in_words(self._engine.stopped))
 
     def note_ending(self, error: BaseException | None) -> None:
         """Remember for the sidecar what ended the last call, if anything did."""
-        self._ending = None if error is None else _in_words(error)
+        self._ending = None if error is None else defects.in_words(error)
 
     def whole_log(self, core: Core) -> Log:
         from .stored import StoredLog
@@ -192,7 +192,7 @@ class Store:
                 self._sidecar.unstarted = unstarted
                 if self._regular and not self._sync:
                     self._sink.sync()  # the side file may go only once no batch can be cut
-                defect = _in_words(self._engine.stopped) if self._engine.stopped else self._ending
+                defect = defects.in_words(self._engine.stopped) if self._engine.stopped else self._ending
                 self._describe("defect" if defect else "settled" if settled else "running", defect)
                 if self._in_place():
                     remove(self.files.batches)
@@ -307,7 +307,3 @@ class Store:
         self._sink.release()
 
     __del__ = _release  # a machine that is dropped unclosed gives up its lock, as a dead process would
-
-
-def _in_words(error: BaseException) -> str:
-    return str(error) or type(error).__name__

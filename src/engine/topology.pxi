@@ -1,9 +1,9 @@
 # The topology (Volume 02 §5): it registers units from the log, and hands them their tuples.
 
 cdef struct Declared:  # see `Declaration`
-    size_t offset
-    int kind
-    Value payload
+    size_t offset  # of the registration
+    int kind  # a Kind
+    Value payload  # as it was registered
 
 
 @cython.internal
