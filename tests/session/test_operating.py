@@ -84,7 +84,7 @@ async def test_a_key_is_unstuck_at_once_after_a_defect_and_after_a_failure(nest,
 @pytest.mark.parametrize("asynchronous", [False, True])
 @in_a_loop
 async def test_failing_a_key_gives_up_its_calls_and_frees_its_callers(nest, opened, tmp_path, asynchronous):
-    release, keys = threading.Event(), []
+    release, keys, waits = threading.Event(), [], []
 
     def work(scope, intention):
         keys.append((number_of(scope), intention.idempotency_key))
@@ -93,7 +93,8 @@ async def test_failing_a_key_gives_up_its_calls_and_frees_its_callers(nest, open
 
     async def stubborn(scope, intention):
         keys.append((number_of(scope), intention.idempotency_key))
-        await asyncio.wait([asyncio.create_task(until(release.is_set))])
+        waits.append(asyncio.create_task(until(release.is_set)))
+        await asyncio.wait(waits[-1:])
         return {}
 
     async with opened(host(nest, stubborn if asynchronous else work), max_in_flight=1) as session:
@@ -106,6 +107,7 @@ async def test_failing_a_key_gives_up_its_calls_and_frees_its_callers(nest, open
         assert not await session.fail("k1", "again")
         release.set()
         assert done(await session.retry("k1")) == ["k1"]
+    await asyncio.gather(*waits)
     assert keys == [keys[0]] * 2
     assert not nest.verify(list(tmp_path.glob("*.jsonl")))
 
