@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ..protocol import StrPath, WaveTuple
     from ..runtime.machine import Machine
     from ..runtime.status import Status
+    from ..store.archive import Archived
     from .meter import Stats
     from .outcome import Outcome
     from .session import Session, Wait
@@ -62,6 +63,9 @@ class SyncSession:
 
     def unanswered(self, key: str | EllipsisType | None = ...) -> list[WaveTuple]:
         return self._call(partial(self._session.unanswered, key))
+
+    def archive(self, to: StrPath) -> Archived:
+        return self._call(partial(self._session.archive, to))
 
     def stats(self) -> Stats:
         if threading.current_thread() is self._thread:

@@ -40,3 +40,12 @@ async def test_a_session(nest, tmp_path):
                 await session.submit({"job": number}, key=f"k{number}")
             assert (await session.archive(tmp_path / "old")).segments
     assert goes_on(nest, tmp_path / "log")
+
+
+def test_a_sync_session(nest, tmp_path):
+    with nest.Machine(jobs(nest), store=tmp_path / "log", segment_bytes=1000, controllers=host(nest)) as machine:
+        with nest.SyncSession(machine) as session:
+            for number in range(20):
+                session.submit({"job": number}, key=f"k{number}")
+            assert session.archive(tmp_path / "old").segments
+    assert goes_on(nest, tmp_path / "log")
