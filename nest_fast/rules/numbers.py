@@ -4,7 +4,7 @@ It is a matter of digits alone, and never of which float is nearest. So nothing 
 digit that C prints for a float: no reader can tell that one from the last digit of a time in 100 ns steps.
 """
 
-from math import inf, isfinite
+from math import isfinite
 
 PLAIN_EXPONENTS = range(-5, 16)  # from 0.00001 to just under 1e+16
 _MOST_EXPONENT_DIGITS = 18
@@ -25,13 +25,17 @@ class LongDecimal(float):
         return LongDecimal, (self.spelling,)
 
 
+# Stands for a number whose exponent is too far below zero to keep. It is infinite so that every check refuses it.
+TOO_SMALL = LongDecimal("inf")
+
+
 def read_decimal(text: str) -> float:
     """A JSON number with a point or an exponent, losing no digit. Give it to `json.loads` as `parse_float`."""
     number = float(text)
     if repr(number) == text or not isfinite(number):
         return number
     spelling = _spelling(text)
-    return inf if spelling is None else number if spelling == spell_float(number) else LongDecimal(spelling)
+    return TOO_SMALL if spelling is None else number if spelling == spell_float(number) else LongDecimal(spelling)
 
 
 def spell_float(number: float) -> str:

@@ -12,7 +12,7 @@ from operator import mul
 from typing import Any
 
 from ..limits import MAX_DEPTH, MAX_INTEGER, MAX_TUPLE_BYTES, MIN_INTEGER
-from .numbers import LongDecimal, read_decimal, spell_float
+from .numbers import TOO_SMALL, LongDecimal, read_decimal, spell_float
 
 TOO_DEEP = f"nested deeper than {MAX_DEPTH} levels"
 TOO_LARGE = f"larger than {MAX_TUPLE_BYTES >> 20} MiB when written"
@@ -212,6 +212,8 @@ class _Copier:
         return value
 
     def _float(self, value: float) -> float:
+        if value is TOO_SMALL:
+            raise Refusal("", "a number this near to zero cannot be kept exactly; give it as 0, or as a string")
         if not isfinite(value):
             raise Refusal("", f"{'NaN' if value != value else 'infinity'} is not JSON: a number must be finite")
         self._count(len(value.spelling) if type(value) is LongDecimal else 3)

@@ -48,6 +48,7 @@ def test_fields_come_in_any_order_among_blank_lines(core):
         (line(b"{}") * 2, STAMPED, "line of its own"),
         (line(b'{"a":NaN}'), STAMPED, "NaN"),
         (line(b'{"a":1e999}'), STAMPED, "$.payload.data.a: infinity"),
+        (line(b'{"a":1e-99999999999999999999}'), STAMPED, "$.payload.data.a: a number this near to zero"),
         (line(b'{"a":"\xff"}'), STAMPED, "not UTF-8"),
         (line(rb'{"a":"\ud800"}'), STAMPED, "lone surrogate"),
         (line(b'{"a":100000000000000000001}'), STAMPED, "beyond 64 bits"),
