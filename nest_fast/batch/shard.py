@@ -165,6 +165,8 @@ def _run(
     files = Files.of(path)
     with machine, Journal(files.sources, like=files.anchor, fresh=not machine.recovery, sync=job.sync) as journal:
         receipts = Receipts(journal, machine, order.round)
+        if job.results_new:
+            receipts.require_from(receipts.since, "the results that are still to be given")
         lost = bool(receipts.unrecorded) and not receipts.is_recorded and not adopts
         pieces = [piece._replace(inherited=True) for piece in history.pieces] if lost else history.pieces
         receipts.compare(pieces, fingerprints_of(machine.core, history.facts))

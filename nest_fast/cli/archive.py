@@ -18,9 +18,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    from ..store.deliveries import unfinished_from
+    from ..store.files import Files
+
     segments, start, stop = args.nest.archive(args.log, args.to)
+    needed = unfinished_from(Files.of(args.log).sources)
     if segments:
         say(f"moved {counted(segments, 'segment')} to {args.to}: offsets {start:,} to {stop - 1:,}")
-    else:
+    elif needed is None:
         say("nothing to move: no checkpoint covers a full segment")
+    if needed is not None:
+        say(f"the tuples from offset {needed:,} on stay, until the command that began there has been run to its end")
     return 0

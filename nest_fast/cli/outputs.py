@@ -18,7 +18,7 @@ from ..io.results import PLAIN_LINES, check_name, write_results
 from ..io.segments import stored_bytes
 from ..io.writing import write_lines
 from ..store.files import COMPANIONS, Files, remove_log
-from .terminal import undiverted
+from .terminal import say, undiverted
 
 if TYPE_CHECKING:
     from ..protocol import Log, LogView
@@ -94,6 +94,8 @@ class Outputs:
             return None
         results = new_results(log, path) if new_results else log.select(fact_type=self._types)
         write_views([results], path)
+        if log.start and not new_results:
+            say(f"the results are only those from offset {log.start:,} on; earlier ones were archived")
         return len(results) if new_results else None
 
 

@@ -55,6 +55,8 @@ class Intake:
             self._open_record()
         receipts = Receipts(self._journal, machine, self._deliveries.round)
         if recovery:
+            if self._given.facts and self._args.skip is None and not receipts.is_recorded:
+                receipts.require_from(0, "which of the facts given it has been fed, unless --skip says so")
             self._known.add_unrecorded(receipts.unrecorded)
             # Where nothing is recorded, values alone on a log that was left whole are the next turn of a conversation.
             cut_short = recovery.unanswered or recovery.recomputed or recovery.set_aside

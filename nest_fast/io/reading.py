@@ -129,7 +129,10 @@ def _rows_of(core: Core, source: Source, line_format: LineFormat) -> Iterator[Bl
 
     def inputs_of(log: Log, name: str) -> Blocks:
         if log.start:
-            raise UsageError(f"{name} lacks its tuples before offset {log.start:,}, so its inputs are not all there")
+            raise UsageError(
+                f"{name} lacks its tuples before offset {log.start:,}, so its inputs are not all there. "
+                "If they were archived, move the archive's *.jsonl.zst back into its folder"
+            )
         return Blocks(cast("IO[bytes]", InputLines(core, log, line_format.declared, f"the inputs of {name}")))
 
     if is_segment_folder(source):

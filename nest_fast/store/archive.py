@@ -17,6 +17,7 @@ from ..io.files import remove, replacing, sync_folder, write_all
 from ..io.locks import locked
 from ..io.segments import ARCHIVE_MARKER, MARKER, draft_path, open_segment, packed_path, segment_starts
 from .checkpoint import keep_stand_in, stand_in
+from .deliveries import unfinished_from
 from .excerpts import EARLIER_RECORDS, earlier_records, gathered
 from .identity import stamped_identity
 from .index import common_offsets
@@ -59,6 +60,8 @@ def archive(core: Core, path: StrPath, to: StrPath) -> Archived:
     try:
         with locked(files.beside(".archiving"), os.O_CREAT, wait=WAIT_SECONDS):
             covered = keep_stand_in(stored, identity)
+            if (needed := unfinished_from(files.sources)) is not None:  # a later command needs nothing covered
+                covered = min(covered, needed)
             stored.refresh()
             # The segment with the checkpoint's last line stays, since the checkpoint is tied to it.
             *starts, stop = [start for start in stored.starts if start < covered] or [stored.start]

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection
 
-from .journal import Journal
+from .journal import Journal, peek
 
 
 class Deliveries:
@@ -30,6 +30,11 @@ class Deliveries:
         if not self._owed.issuperset(results):
             journal.add("asked", results=sorted(results))
 
+    @property
+    def are_owed(self) -> bool:
+        """Whether a command that had asked for results was cut short."""
+        return bool(self._owed)
+
     def make_way(self, path: str, *, for_any: bool) -> str | None:
         """Before a file takes new results. A command that is merely given again must not wipe out the last ones.
 
@@ -49,3 +54,13 @@ class Deliveries:
         """End the round, unless a command that was cut short in it had asked for other results."""
         if self._owed.issubset(self._results):
             self._journal.add("delivered", file=self._file)
+
+
+def unfinished_from(record: str) -> int | None:
+    """The first offset that a command which has not ended will read, to tell what it has fed or has to deliver."""
+    journal = peek(record)
+    deliveries, noted = Deliveries(journal, ()), [entry.members for entry in journal.entries]
+    last_step = [each for each in noted if each["is"] in ("begin", "end")][-1:]
+    last_round = [each for each in noted if each["is"] == "round" and each["number"] == deliveries.round][-1:]
+    marks = last_step + last_round if deliveries.are_owed else last_step
+    return min((each["start"] for each in marks if "start" in each), default=None)

@@ -138,6 +138,17 @@ class Journal:
         self.postscript = next((entry for entry in entries[whole:] if entry.members["is"] == "postscript"), None)
 
 
+class _Unlocked(Journal):
+    def _open(self, path: str) -> None:
+        self._descriptor = os.open(path, os.O_RDONLY)
+
+
+def peek(path: str) -> Journal:
+    """A closed journal with the entries that are whole just now, although a command may be writing it."""
+    with _Unlocked(path) as journal:
+        return journal
+
+
 def _framed(members: dict[str, Any], attached_bytes: int) -> bytes:
     text = json.dumps(members, separators=(",", ":")).encode()
     return HEAD.pack(len(text), crc32(text), attached_bytes) + text

@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..errors import Defect
+from ..errors import Defect, UsageError
 from ..io.own_inputs import own_inputs
 from ..rules.upgrades import UPGRADE
 from ..runtime.steps import feed_in_order
@@ -95,6 +95,7 @@ class Receipts:
                     spans.setdefault(span, []).append(each)
         for span, sharing in spans.items():
             sharing = list(filter(set(sharing).__contains__, span.pieces or sharing))
+            self.require_from(span.start, "which of the facts given it has been fed")
             held = self._fingerprints(self._inputs(span.start, span.stop))
             masks, strays = without(held, [(self._given[each], self._masks[each]) for each in sharing])
             self._masks.update(zip(sharing, masks, strict=True))
@@ -135,6 +136,14 @@ class Receipts:
         self._journal.write(durably=False)  # the log says as much
         return faults
 
+    def require_from(self, offset: int, question: str) -> None:
+        """To go by what an archiving has left would feed facts twice, or lose results."""
+        if offset < self._log.start:
+            raise UsageError(
+                f"the log's tuples before offset {self._log.start:,} have been archived, and only they can tell "
+                f"{question}. Move the archive's *.jsonl.zst back into the log's folder, and give the command again"
+            )
+
     def forget_values(self) -> None:
         if self._values:
             self._add("forget", piece=self._values.id)
@@ -165,6 +174,7 @@ class Receipts:
 
     def _account_for(self, begin: Entry, given: Sequence[Fingerprints] | None, stop: int) -> None:
         """End a feed that was cut short, at `stop` or where something else began to feed the log."""
+        self.require_from(begin.members["start"], "how far a command got before it was cut short")
         pieces, inputs = begin.members["pieces"], self._inputs(begin.members["start"], stop)
         if not inputs:
             return self._end(stop)
