@@ -18,7 +18,17 @@ def check(folder: Path) -> None:
     core = run("python", "-c", "import nest_fast._core as core; print(core.__file__)")
     assert "site-packages" in core, core
 
-    run("nest-fast", "run", *JOB, "--out", "run.jsonl", "--results-out", "results.jsonl")
+    run(
+        "nest-fast",
+        "run",
+        *JOB,
+        "--out",
+        "run.jsonl",
+        "--results",
+        "flight.completed",
+        "--results-out",
+        "results.jsonl",
+    )
     run("nest-fast", "run", *JOB, "--out", "reference.jsonl", "--engine", "reference")
     assert (folder / "run.jsonl").read_bytes() == (folder / "reference.jsonl").read_bytes()
     results = [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]
