@@ -33,7 +33,7 @@ from borrowed cimport (
 from intrinsics cimport (
     add_atomically, advise_huge_pages, bits_between, bits_equal, bracket_bits, first_not_plain_ascii,
     first_quote_or_backslash, first_to_escape, fold_multiply, forbid, leading_zeros, load8, load_acquire, map_private,
-    map_scratch_file, parse_double, permit, prefault, prefetch, prepare_to_throw, put_literal,
+    map_scratch_file, move32, parse_double, permit, prefault, prefetch, prepare_to_throw, put_literal,
     put_shortest, put_unsigned, short_escape_bits, starts_with, store_release, trailing_zeros, within_page,
 )
 

@@ -29,6 +29,13 @@ template <class Hits> static inline unsigned first_of(Hits hits) { return __buil
 static inline bytes16 load16(const char *at) { bytes16 v; memcpy(&v, at, 16); return v; }
 static inline uint64_t load8(const char *at) { uint64_t v; memcpy(&v, at, 8); return v; }
 
+// Unlike memcpy, it may overlap; unlike memmove, it is never a call.
+static inline void move32(char *out, const char *at) {
+    bytes16 low = load16(at), high = load16(at + 16);
+    memcpy(out, &low, 16);
+    memcpy(out + 16, &high, 16);
+}
+
 static inline unsigned bits_equal(const char *at, signed char byte) { return bits_of(load16(at) == byte); }
 static inline unsigned bits_between(const char *at, uint8_t low, uint8_t high) {
     typedef uint8_t unsigned16 __attribute__((vector_size(16)));

@@ -17,6 +17,7 @@ cdef extern from "intrinsics.h" nogil:
     void prefetch(const void* at)
 
     bint starts_with(const char* at, const char* literal)
+    void move32(char* out, const char* at)
     char* put_literal(char* out, const char* literal)
     size_t load_acquire(size_t* at)
     void store_release(size_t* at, size_t value)

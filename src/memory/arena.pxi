@@ -175,10 +175,10 @@ cdef inline Arena new_arena(Scratch scratch):
 
 cdef inline char* put_padded(char* out, const char* padded, size_t size) noexcept nogil:
     """Copy, spilling up to SLACK bytes on both sides: far quicker than memcpy for short runs."""
-    memcpy(out, padded, SLACK)
+    move32(out, padded)  # within one arena, the padding of the source may be where the copy goes
     if size > SLACK:
         if size <= 2 * SLACK:
-            memcpy(out + SLACK, padded + SLACK, SLACK)
+            move32(out + SLACK, padded + SLACK)
         else:
             memcpy(out + SLACK, padded + SLACK, size - SLACK)
     return out + size
